@@ -1,7 +1,15 @@
 """Differentiable graph primitives, on which the fused layers run."""
 
+from pyg_edgefeat.ops.attention import additive_attention, dot_attention
 from pyg_edgefeat.ops.buffers import empty_cache
 from pyg_edgefeat.ops.dense import linear, rectify
+from pyg_edgefeat.ops.diffusion import (
+    diffuse,
+    edge_shares,
+    line_graph_sum,
+    node_graph_sum,
+    symmetric_sum,
+)
 from pyg_edgefeat.ops.graph import Graph, shared_graphs
 from pyg_edgefeat.ops.incident import (
     incident_attention,
@@ -10,10 +18,12 @@ from pyg_edgefeat.ops.incident import (
 )
 from pyg_edgefeat.ops.messages import (
     additive_score,
+    gated_mean,
     gated_softplus_sum,
     gated_sum,
     modulated_sum,
     moments,
+    rectified_add,
     relu_sum,
 )
 from pyg_edgefeat.ops.modulation import typed_modulated_sum
@@ -25,6 +35,8 @@ from pyg_edgefeat.ops.neighbors import (
     in_degree,
     neighbor_sum,
 )
+from pyg_edgefeat.ops.norms import normalized_update
+from pyg_edgefeat.ops.readout import sum_and_max
 from pyg_edgefeat.ops.relations import typed_sum
 
 __all__ = [
@@ -50,4 +62,15 @@ __all__ = [
     'reverse_edges',
     'non_backtracking_sum',
     'incident_attention',
+    'additive_attention',
+    'dot_attention',
+    'gated_mean',
+    'rectified_add',
+    'symmetric_sum',
+    'node_graph_sum',
+    'line_graph_sum',
+    'edge_shares',
+    'diffuse',
+    'sum_and_max',
+    'normalized_update',
 ]

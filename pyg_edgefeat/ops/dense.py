@@ -8,16 +8,19 @@ from torch import Tensor
 
 from pyg_edgefeat.ops.op import is_transformed, kernels, needs_definition
 
+#: Up to this many outputs, BLAS wastes most of its vectors.
+NARROW = 4
 # Below these sizes, calling a kernel costs what it gains.
 _MIN_PRODUCTS = 1_500_000
 _MIN_ELEMENTS = 200_000
+_MIN_FRESH = 2_000_000  # Elements, from which `malloc` maps fresh pages.
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """The same as :func:`torch.nn.functional.linear`.
 
-    MKL runs at half speed on AMD processors with AVX-512, so large float32
-    products run on a kernel there.
+    Large float32 results go into reused buffers. Narrow products run on a
+    kernel, and so do large ones on AMD processors, where MKL is slower.
     """
     if (
         _is_eager(x)
@@ -25,8 +28,12 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         and _are_plain_matrices(x, weight)
         and x.shape[1] == weight.shape[1]
         and weight.numel() > 0
-        and (bias is None or bias.shape == weight.shape[:1])
-        and kernels('cpu', 'dense').BEATS_BLAS
+        and (bias is None or _is_plain(bias, weight.shape[:1]))
+        and (
+            weight.shape[0] <= NARROW
+            or x.shape[0] * max(weight.shape) >= _MIN_FRESH
+            or kernels('cpu', 'dense').beats_blas(x.shape[0], weight.numel())
+        )
     ):
         return _Linear.apply(x, weight, bias)
     return F.linear(x, weight, bias)
@@ -54,10 +61,17 @@ def _is_eager(x: Tensor) -> bool:
 
 def _are_plain_matrices(*tensors: Tensor) -> bool:
     return not (torch.is_autocast_enabled('cpu') or is_transformed()) and all(
+        t.dim() == 2 and _is_plain(t, t.shape) for t in tensors
+    )
+
+
+def _is_plain(t: Tensor, shape: torch.Size) -> bool:
+    return (
         type(t) in (Tensor, torch.nn.Parameter)
-        and (t.is_cpu, t.dim(), t.dtype, t.layout)
-        == (True, 2, torch.float32, torch.strided)
-        for t in tensors
+        and t.dtype is torch.float32
+        and t.is_cpu
+        and t.layout is torch.strided
+        and t.shape == shape
     )
 
 
@@ -65,7 +79,7 @@ class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Any) -> Tensor:
         ctx.save_for_backward(x, weight)
-        return kernels('cpu', 'dense').matmul(x, weight.t(), bias)
+        return kernels('cpu', 'dense').linear(x, weight, bias)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple:
@@ -77,7 +91,8 @@ class _Linear(torch.autograd.Function):
                 grad.t() @ x,
                 grad.sum(0) if needs[2] else None,
             )
-        return kernels('cpu', 'dense').linear_backward(grad, needs, x, weight)
+        backward = kernels('cpu', 'dense').linear_backward
+        return tuple(backward(grad, needs, x, weight))
 
 
 class _Rectify(torch.autograd.Function):

@@ -14,9 +14,31 @@ def with_loops(edge_index: Tensor, num_nodes: int) -> Tensor:
 
 
 @shared
-def flipped(edge_index: Tensor) -> Tensor:
-    """The edges the other way round."""
-    return edge_index.flip(0)
+def looped(graph: Graph) -> Graph:
+    """The same for a graph, on the nodes that both its sides have."""
+    counts = graph.num_sources, graph.num_targets
+    source, target = graph.source, graph.target
+    nodes = torch.arange(min(counts), dtype=source.dtype, device=source.device)
+    return Graph(
+        torch.cat([source, nodes]), torch.cat([target, nodes]), *counts
+    )
+
+
+@shared
+def may_have_loops(graph: Graph) -> bool:
+    """Whether an edge is a loop, or compiled code cannot tell."""
+    if torch.compiler.is_compiling():
+        return True
+    return bool((graph.source == graph.target).any())
+
+
+def reversed_graph(graph: Graph) -> Graph:
+    """The edges the other way round, which need no sorting of their own."""
+    back = Graph(
+        graph.target, graph.source, graph.num_targets, graph.num_sources
+    )
+    back.flipped = graph
+    return back
 
 
 def loops_of(x: Tensor) -> Graph:

@@ -62,7 +62,7 @@ def register(op: 'Op') -> Callable[..., Tensor]:
         if callable(op.out):
             shape = op.out(sizes, *options)
         else:
-            shape = tuple(sizes[dim] for dim in op.out.split())
+            shape = tuple(sizes[dim] for dim in str(op.out).split())
         return graph.source.new_empty(shape, dtype=op.result_dtype(tensors))
 
     @backward.register_fake

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch_geometric.utils import degree, scatter
 
 from pyg_edgefeat.ops.graph import Graph
+from pyg_edgefeat.ops.neighbors import edge_add
 from pyg_edgefeat.ops.op import op
 
 OptTensor = Tensor | None
@@ -76,6 +77,32 @@ def gated_sum(graph: Graph, source: Tensor, edge: Tensor) -> Tensor:
     gate = edge.sigmoid()
     gated = gate * source.index_select(0, graph.source)
     return torch.stack([_sum(graph, gated), _sum(graph, gate)], dim=1)
+
+
+@op(source='S C', edge='E C', saves=True)
+def gated_mean(
+    graph: Graph, source: Tensor, edge: Tensor, eps: float
+) -> Tensor:
+    """The first sum of :func:`gated_sum`, over the second plus `eps`."""
+    gated, gates = gated_sum(graph, source, edge).unbind(dim=1)
+    return gated / (gates + eps)
+
+
+@op(target='T C', source='S C', edge='E D', weight='D C', bias='C')
+def rectified_add(
+    graph: Graph,
+    target: OptTensor,
+    source: Tensor,
+    edge: Tensor,
+    weight: Tensor,
+    bias: OptTensor,
+    negative_slope: float,
+) -> Tensor:
+    """`LeakyReLU(z + bias)` for each edge; `z` adds the terms."""
+    z = edge_add(graph, target, source, F.linear(edge, weight.t(), bias))
+    if negative_slope == 1:
+        return z
+    return F.leaky_relu(z, negative_slope) if negative_slope else z.relu()
 
 
 @op(

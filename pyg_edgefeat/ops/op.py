@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pyg_edgefeat.ops.arrays import on_arrays
 from pyg_edgefeat.ops.backends import backend_of
 from pyg_edgefeat.ops.graph import Graph
 from pyg_edgefeat.ops.library import register, spread
@@ -57,16 +58,22 @@ class Op:
     - `<name>_backward(grad, needs, *saved, graph, *tensors, *options)`
       returns a gradient for each tensor whose flag in `needs` is set.
 
-    GPU kernels take half precision as it is, and CPU kernels get float32. The
-    output is in the :func:`common_dtype` of the tensors.
+    GPU kernels take tensors, half precision as it is. CPU kernels take float32
+    arrays, as :func:`on_arrays` says. The output is in the
+    :func:`common_dtype` of the tensors.
 
     It runs `definition` in float64, on a device without a backend, on rows
     of width zero, and for second derivatives.
 
+    An op without `out` is a composite, whose definition calls other ops. Its
+    CPU kernels spare the calls and the tensors between those. Compiled or on a
+    GPU, the definition runs.
+
     Args:
         definition: The op in plain PyTorch.
         shapes: The dimensions of each tensor, by name. `S`, `T` and `E` count
-            sources, targets and edges, and a dimension with a `?` may be 1.
+            sources, targets and edges, and `N` nodes that are both. A
+            dimension with a `?` may be 1.
             They are checked, so that a kernel reads nothing out of bounds.
         out: The output's dimensions, or a function from sizes and options to
             its shape.
@@ -80,7 +87,7 @@ class Op:
         self,
         definition: Callable[..., Tensor],
         shapes: dict[str, str],
-        out: str | Callable[..., tuple[int, ...]],
+        out: str | Callable[..., tuple[int, ...]] | None,
         saves: bool,
         dtype: torch.dtype,
         linear: bool,
@@ -88,6 +95,7 @@ class Op:
         self.definition = definition
         self.name = definition.__name__
         self.shapes = [(name, dims.split()) for name, dims in shapes.items()]
+        self.arity = len(shapes)
         self.dtypes = [
             torch.long if name == 'edge_type' else torch.float32
             for name in shapes
@@ -97,38 +105,57 @@ class Op:
         self.dtype = dtype
         self.linear = linear
         self.__doc__ = definition.__doc__
-        self.registered = register(self)
+        self.registered = register(self) if out else None
+        self.kernels: dict[tuple, Callable] = {}
 
     def __call__(self, graph: Graph, *args: Any) -> Tensor:
         tensors, options = self.split(args)
         self.sizes(graph, tensors)
+        if self._is_plain(graph, tensors):
+            return self._run(graph, tensors, options)
+
         given = [tensor for tensor in tensors if tensor is not None]
         dtypes = {t.dtype for t in given if t.is_floating_point()}
-        device = graph.source.device
+        device, compiling = graph.source.device, torch.compiler.is_compiling()
         backend = backend_of(graph.source, self.name)
         if (
             backend is None
             or any(t.device != device or 0 in t.shape[1:] for t in given)
             or torch.float64 in dtypes
             or is_transformed()
+            or (self.registered is None if compiling else _is_huge(graph))
         ):
             return self.definition(graph, *args)
 
         tensors = self.converted(tensors, keep_floats=backend == 'gpu')
-        if torch.compiler.is_compiling():
+        if compiling and self.registered is not None:
             out = self.registered(*_unpack(graph), *tensors, *options)
-        elif max(graph.num_edges, *_unpack(graph)[2:]) > MAX_ROWS:
-            return self.definition(graph, *args)
-        elif torch.is_grad_enabled() and any(t.requires_grad for t in given):
-            out = _Function.apply(self, graph, options, *tensors)
         else:
-            out = self.forward(graph, tensors, options)[0]
+            out = self._run(graph, tensors, options)
         # Half precision comes back as it came, after sums in float32.
         narrow = len(dtypes) == 1 and torch.float32 not in dtypes
         return out.to(dtypes.pop()) if narrow else out
 
+    def _is_plain(self, graph: Graph, tensors: Sequence) -> bool:
+        """A quick proof that the CPU kernels take these tensors as is."""
+        if torch.compiler.is_compiling() or is_transformed():
+            return False
+        for t, dtype in zip(tensors, self.dtypes):  # noqa: B905
+            if not (
+                t is None or (t.dtype is dtype and t.is_cpu and t.numel())
+            ):
+                return False
+        return backend_of(graph.source) == 'cpu' and not _is_huge(graph)
+
+    def _run(self, graph: Graph, tensors: Sequence, options: Sequence) -> Any:
+        if torch.is_grad_enabled():
+            for tensor in tensors:
+                if tensor is not None and tensor.requires_grad:
+                    return _Function.apply(self, graph, options, *tensors)
+        return self.forward(graph, tensors, options)[0]
+
     def split(self, args: Sequence) -> tuple[Sequence, Sequence]:
-        return args[: len(self.shapes)], args[len(self.shapes) :]
+        return args[: self.arity], args[self.arity :]
 
     def converted(self, tensors: Sequence, keep_floats: bool = False) -> list:
         """The tensors in float32, and edge types as long integers."""
@@ -146,37 +173,45 @@ class Op:
 
     def sizes(self, graph: Graph, tensors: Sequence) -> dict[str, int]:
         """Check the tensors' shapes, and return the size of each dimension."""
-        sizes = {'S': graph.num_sources, 'T': graph.num_targets}
-        sizes.update({'E': graph.num_edges, '2': 2})
+        square = graph.num_sources == graph.num_targets
+        sizes = {
+            'S': graph.num_sources,
+            'T': graph.num_targets,
+            'E': graph.num_edges,
+            'N': graph.num_targets if square else -1,
+            '2': 2,
+        }
         for (name, dims), tensor in zip(self.shapes, tensors, strict=True):
             if tensor is None:
                 continue
-            fits = tensor.dim() == len(dims)
-            for dim, size in zip(dims, tensor.shape, strict=False):
-                expected = sizes.setdefault(dim[0], size)
-                fits = fits and (
-                    size == expected or ('?' in dim and size == 1)
-                )
+            shape = tensor.shape
+            fits = len(shape) == len(dims)
+            for dim, size in zip(dims, shape):  # noqa: B905
+                if sizes.setdefault(dim[0], size) != size:
+                    fits = fits and '?' in dim and size == 1
             if not fits:
-                shape = ', '.join(str(sizes.get(d[0], d[0])) for d in dims)
+                wanted = ', '.join(str(sizes.get(d[0], d[0])) for d in dims)
                 raise ValueError(
-                    f"'{self.name}' expected '{name}' of shape [{shape}] on a "
-                    f'graph with {graph.num_edges} edges, but got '
-                    f'{list(tensor.shape)}'
+                    f"'{self.name}' expected '{name}' of shape [{wanted}] on "
+                    f'a graph with {graph.num_edges} edges, but got '
+                    f'{list(shape)}'
                 )
         return sizes
 
     def kernel(self, graph: Graph, suffix: str = '') -> Callable:
-        module = self.definition.__module__.rpartition('.')[2]
-        return getattr(
-            kernels(backend_of(graph.source), module), self.name + suffix
-        )
+        """The forward or `'_backward'` kernel, as a function of tensors."""
+        key = backend_of(graph.source), suffix
+        if key not in self.kernels:
+            module = self.definition.__module__.rpartition('.')[2]
+            found = getattr(kernels(key[0], module), self.name + suffix)
+            wrap = on_arrays if key[0] == 'cpu' else _on_contiguous
+            self.kernels[key] = wrap(found)
+        return self.kernels[key]
 
     def forward(
         self, graph: Graph, tensors: Sequence, options: Sequence
     ) -> tuple[Tensor, ...]:
-        kernel = self.kernel(graph)
-        result = kernel(graph, *_contiguous(tensors), *options)
+        result = self.kernel(graph)(graph, *tensors, *options)
         return result if self.saves else (result,)
 
     def backward(
@@ -189,14 +224,13 @@ class Op:
         options: Sequence,
     ) -> list[Tensor | None]:
         kernel = self.kernel(graph, '_backward')
-        args = *saved, graph, *_contiguous(tensors), *options
-        grads = kernel(grad.contiguous(), needs, *args)
+        grads = kernel(grad, needs, *saved, graph, *tensors, *options)
         return [g if n else None for g, n in zip(grads, needs, strict=True)]
 
 
 def op(
     *,
-    out: str | Callable,
+    out: str | Callable | None = None,
     saves: bool = False,
     dtype: torch.dtype = torch.float32,
     linear: bool = False,
@@ -211,8 +245,19 @@ def needs_definition(grad: Tensor) -> bool:
     return torch.is_grad_enabled() or not torch._C._has_storage(grad)
 
 
-def _contiguous(tensors: Sequence[Tensor | None]) -> list[Tensor | None]:
-    return [None if t is None else t.contiguous() for t in tensors]
+def _on_contiguous(kernel: Callable) -> Callable:
+    @functools.wraps(kernel)
+    def call(*args: Any) -> Any:
+        return kernel(
+            *(a.contiguous() if isinstance(a, Tensor) else a for a in args)
+        )
+
+    return call
+
+
+def _is_huge(graph: Graph) -> bool:
+    sizes = graph.num_edges, graph.num_sources, graph.num_targets
+    return max(sizes) > MAX_ROWS
 
 
 def _unpack(graph: Graph) -> tuple[Tensor, Tensor, int, int]:

@@ -1,5 +1,6 @@
 """The optimiser of :func:`fit`."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -8,8 +9,13 @@ import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
+from pyg_edgefeat.ops.backends import backend_of
+from pyg_edgefeat.ops.op import kernels
+
 MOMENTUM = 0.95
 GAIN = 2.0  # Muon's learning rate, in units of AdamW's.
+_STEPS, _POLYNOMIAL, _EPS = 5, (3.4445, -4.775, 2.0315), 1e-7
+_MAX_KERNEL_SIZE = 128 * 128  # Larger matrices are worth several threads each.
 
 
 class Muon(torch.optim.Optimizer):
@@ -99,13 +105,18 @@ def orthogonalize(matrices: Tensor) -> Tensor:
     r"""Moves the singular values of each of :obj:`[B, M, N]` matrices close
     to one, by five Newton-Schulz steps.
     """
-    if matrices.size(1) > matrices.size(2):
+    if matrices.size(1) < matrices.size(2):
         return orthogonalize(matrices.mT).mT
     x = matrices.to(torch.promote_types(matrices.dtype, torch.float32))
-    x = x / (x.norm(dim=(1, 2), keepdim=True) + 1e-7)
+    small = math.prod(x.shape[1:]) <= _MAX_KERNEL_SIZE
+    if small and x.dtype == torch.float32 and backend_of(x) == 'cpu':
+        iterate = kernels('cpu', 'polar').newton_schulz
+        return iterate(x, _STEPS, _POLYNOMIAL, _EPS).to(matrices.dtype)
+
+    a, b, c = _POLYNOMIAL
+    x = x / (x.norm(dim=(1, 2), keepdim=True) + _EPS)
     with torch.autocast(x.device.type, enabled=False):
-        for _ in range(5):
-            gram = x @ x.mT
-            factor = gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315)
-            x = x.baddbmm(factor, x, beta=3.4445)
+        for _ in range(_STEPS):
+            gram = x.mT @ x
+            x = x.baddbmm(x, gram.baddbmm(gram, gram, beta=b, alpha=c), beta=a)
     return x.to(matrices.dtype)

@@ -14,8 +14,8 @@ def head_weight(att: Tensor) -> Tensor:
     r"""Turns :obj:`[H, C]` vectors into the :obj:`[H, H * C]` weight that
     scores each head with its own. One product is faster than one per head.
     """
-    eye = torch.eye(att.size(0), dtype=att.dtype, device=att.device)
-    return (eye.unsqueeze(2) * att).flatten(1)
+    eye = torch.eye(att.size(0), dtype=torch.bool, device=att.device)
+    return att.where(eye.unsqueeze(2), 0).flatten(1)
 
 
 def fit_width(channels: int, out_channels: int) -> torch.nn.Module:

@@ -1,5 +1,7 @@
 """Kernels against the ops' definitions in float64."""
 
+from unittest.mock import patch
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -65,26 +67,45 @@ def test_incident_attention_on_a_hub_with_extreme_scores(scale):
     check(op, graph, tensors, options)
 
 
+def test_equal_maxima_share_their_gradient():
+    graph = ops.Graph.of(torch.tensor([[0, 0, 0, 0], [0, 0, 0, 2]]), 1, 3)
+    for op in ops.sum_and_max, ops.sum_and_max.definition:
+        x = torch.tensor([[0.0], [-1.0], [0.0], [-5.0]], requires_grad=True)
+        best = op(graph, x)[:, 1]
+        best.sum().backward()
+        assert best.flatten().tolist() == [0, 0, -5]
+        assert x.grad.flatten().tolist() == [0.5, 0, 0.5, 1]
+
+
+def test_absent_edges_take_no_share_whatever_their_score():
+    graph = ops.Graph.of(torch.tensor([[0, 1, 1], [2, 2, 0]]), 3, 3)
+    weight = torch.tensor([[0.0, 1.0], [1.0, 1.0], [0.0, 2.0]])
+    x, att = torch.tensor([[500.0], [1.0], [0.0]]), torch.ones(2, 1)
+    shares = ops.edge_shares(graph, weight, x, att, 0.2, 1e-18)
+    assert shares.tolist() == [[0, 1], [1, 0], [0, 1]]
+
+
 def test_deviation_does_not_cancel():
     graph = ops.Graph.of(torch.tensor([[0, 1], [0, 0]]), 2, 1)
     x = torch.tensor([[10000.0], [10001.0]])
     assert ops.moments(graph, torch.zeros(1, 1), x, None, None, 'std') == 0.5
 
 
+@pytest.mark.parametrize('own', [False, True], ids=['blas', 'gemm'])
 @given(
     rows=st.sampled_from([100, 1, 7]),
     K=widths | st.just(300),
-    C=widths,
+    C=widths | st.just(3),
     bias=st.booleans(),
 )
-def test_linear(rows, K, C, bias):
+def test_linear(own, rows, K, C, bias):
     tensors = [torch.randn(rows, K), torch.randn(C, K), torch.randn(C)]
     tensors = [t.requires_grad_() for t in tensors[: 2 + bias]]
     exact = in_float64(tensors)
-    out = dense._Linear.apply(*tensors, *[None] * (not bias))
-    assert_near(
-        with_gradients(out, tensors), with_gradients(F.linear(*exact), exact)
-    )
+    with patch('pyg_edgefeat.ops.cpu.dense.beats_blas', return_value=own):
+        out = dense._Linear.apply(*tensors, *[None] * (not bias))
+        found = with_gradients(out, tensors)
+    assert_near(found, with_gradients(F.linear(*exact), exact))
 
 
 @pytest.mark.parametrize('slope', [0, 0.2])

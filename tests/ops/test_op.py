@@ -2,6 +2,7 @@
 
 import copy
 import io
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ from pyg_edgefeat.ops import buffers
 EDGES = torch.tensor([[0, 1, 2, 2, 3, 0], [1, 0, 2, 1, 1, 3]])
 
 
-@pytest.mark.parametrize('case', CASES)
+@pytest.mark.parametrize('case', [c for c in CASES if CASES[c][0].registered])
 def test_registration(case):
     op, graph, tensors, options = arguments(case, EDGES, 4)
     counts = graph.num_sources, graph.num_targets
@@ -45,6 +46,25 @@ def test_widths_of_zero(case, dim):
         for run in (op, op.definition)
     ]
     assert_near(*found)
+
+
+@pytest.mark.parametrize('case', CASES)
+def test_no_two_tensors_share_memory_unknown_to_autograd(case):
+    """Autograd adds in place to a gradient that it takes to be its own."""
+    op, graph, tensors, options = arguments(case, EDGES, 4)
+    out = op(graph, *tensors, *options)
+    upstream = torch.randn_like(out)
+    grads = torch.autograd.grad(out, leaves(tensors), upstream)
+    distinct = {id(t): t for t in (out, upstream, *leaves(tensors), *grads)}
+    arrays = [t.detach().numpy() for t in distinct.values()]
+    assert not any(np.shares_memory(*two) for two in combinations(arrays, 2))
+
+
+def test_ops_on_one_set_of_nodes_refuse_two():
+    with pytest.raises(ValueError, match="'diffuse' expected 'x'"):
+        ops.diffuse(
+            ops.Graph.of(EDGES, 5, 4), torch.ones(6, 1), torch.ones(4, 1), 0
+        )
 
 
 def test_a_weight_without_edge_features_is_refused():
@@ -108,12 +128,12 @@ def test_graphs_are_shared_only_inside_the_block():
 
 def test_a_buffer_is_reused_only_after_its_last_view_is_gone():
     ops.empty_cache()
-    view = torch.from_numpy(buffers.take(1000).reshape(10, 100))[5:]
+    view = torch.from_numpy(buffers.empty(10, 2**15))[5:]
     address = view.untyped_storage().data_ptr()
-    other = buffers.take(1000)
+    other = buffers.empty(10, 2**15)
     assert not np.shares_memory(other, view.numpy())
     del view
-    assert buffers.take(1000).ctypes.data == address
+    assert buffers.empty(10, 2**15).ctypes.data == address
 
 
 @pytest.mark.parametrize('route', ['save', 'share', 'copy', 'numpy', 'dlpack'])
@@ -137,8 +157,8 @@ def test_what_is_kept_of_an_output_survives_later_calls(route):
 
 def test_idle_buffers_are_bounded(monkeypatch):
     ops.empty_cache()
-    monkeypatch.setattr(buffers, 'MAX_IDLE_BYTES', 10_000)
-    arrays = [buffers.take(1000) for _ in range(5)]
+    monkeypatch.setattr(buffers, 'MAX_IDLE_BYTES', 2_500_000)
+    arrays = [buffers.empty(2**18) for _ in range(5)]
     del arrays
     assert len(buffers._idle) == 2
     ops.empty_cache()

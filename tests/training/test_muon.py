@@ -2,6 +2,7 @@ import copy
 
 import pytest
 import torch
+from devices import assert_near
 from torch.testing import assert_close
 
 from pyg_edgefeat.training.muon import Muon, orthogonalize
@@ -18,7 +19,8 @@ def trained(build, shapes, steps=4):
     return [p - q for p, q in zip(params, start, strict=True)]
 
 
-@pytest.mark.parametrize('shape', [(3, 5, 9), (3, 9, 5)])
+@pytest.mark.usefixtures('harsh_kernels')
+@pytest.mark.parametrize('shape', [(3, 5, 9), (3, 9, 5), (4, 37, 70)])
 def test_orthogonalize_is_the_polynomial_of_the_singular_values(shape):
     x = torch.randn(shape, dtype=torch.float64)
     u, s, v = torch.linalg.svd(x, full_matrices=False)
@@ -26,6 +28,7 @@ def test_orthogonalize_is_the_polynomial_of_the_singular_values(shape):
     for _ in range(5):
         s = 3.4445 * s - 4.775 * s**3 + 2.0315 * s**5
     assert_close(orthogonalize(x), u * s.unsqueeze(1) @ v)
+    assert_near([orthogonalize(x.float())], [u * s.unsqueeze(1) @ v])
     assert ((s - 1).abs() < 0.35).all()
 
 

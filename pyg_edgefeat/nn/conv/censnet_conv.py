@@ -159,6 +159,12 @@ class CensNetConv(MessagePassing):
     ) -> tuple[Tensor, Tensor]:
         r"""Returns the new node features and edge features."""
         x, edge_index, edge_attr = layer_input(self, x, edge_index, edge_attr)
+        return self.convolve(x, edge_index, edge_attr)
+
+    def convolve(
+        self, x: Tensor, edge_index: Tensor, edge_attr: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        r"""The node layer, and then the edge layer on its result."""
         src, dst = source_to_target(edge_index, self.flow)
         in_t = (src != dst).unsqueeze(1)  # Loops are not in T.
         deg = scatter(in_t.long(), dst, dim_size=x.size(0))

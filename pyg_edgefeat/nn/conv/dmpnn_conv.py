@@ -139,9 +139,7 @@ class DMPNNConv(MessagePassing):
         num_nodes = x.size(0)
         reverse = self.find_reverse(edge_index, num_nodes)
 
-        z = self.add_source(
-            self.lin_src(x), self.lin_edge(edge_attr), edge_index
-        )
+        z = self.add_source(self.lin_src(x), edge_attr, edge_index)
         h = self.activate(z)
         for _ in range(self.depth - 1):
             if self.undirected:
@@ -161,11 +159,11 @@ class DMPNNConv(MessagePassing):
         return reverse_edges(edge_index)
 
     def add_source(
-        self, x: Tensor, edge: Tensor, edge_index: Tensor
+        self, x: Tensor, edge_attr: Tensor, edge_index: Tensor
     ) -> Tensor:
         r"""Adds to each edge the row of :obj:`x` at which it starts."""
         # edge_updater_type: (x: Tensor)
-        return self.edge_updater(edge_index, x=x) + edge
+        return self.edge_updater(edge_index, x=x) + self.lin_edge(edge_attr)
 
     def sum_edges(
         self, h: Tensor, edge_index: Tensor, num_nodes: int

@@ -158,43 +158,40 @@ class EGATConv(MessagePassing):
             self, x, edge_index, edge_attr
         )
         src, dst = self.lin_src(x_src), self.lin_dst(x_dst)
-        e = self.add_ends(src, dst, self.lin_edge(edge_attr), edge_index)
-        e = self.activate(e)
-        alpha = self.attention(e, edge_index, x_src.size(0), x_dst.size(0))
+        e = self.update_edges(src, dst, edge_attr, edge_index)
 
         value = self.lin_value(x_src)
         value = value.unflatten(1, (self.heads, value.size(1) // self.heads))
-        out = self.sum_nodes(value, alpha, edge_index, x_dst.size(0))
+        out = self.attend(value, e, edge_index, x_dst.size(0))
         out = self.lin_out(out.flatten(1))
         if self.lin_root is not None:
             out = out + self.lin_root(x_dst)
 
         if return_attention_weights:
+            alpha = self.attention(e, edge_index, x_dst.size(0))
             return out, self.lin_edge_out(e), {'alpha': alpha}
         return out, self.lin_edge_out(e)
 
-    def add_ends(
-        self, src: Tensor, dst: Tensor, edge: Tensor, edge_index: Tensor
+    def update_edges(
+        self, src: Tensor, dst: Tensor, edge_attr: Tensor, edge_index: Tensor
     ) -> Tensor:
-        r"""Adds to each edge a term for its source and one for its target."""
+        r"""Returns the new edges, from projections of their two ends."""
+        edge = self.lin_edge(edge_attr)
         # edge_updater_type: (src: Tensor, dst: Tensor, edge: Tensor)
-        return self.edge_updater(edge_index, src=src, dst=dst, edge=edge)
-
-    def activate(self, e: Tensor) -> Tensor:
+        e = self.edge_updater(edge_index, src=src, dst=dst, edge=edge)
         return F.leaky_relu(e, self.negative_slope)
 
-    def attention(
-        self, e: Tensor, edge_index: Tensor, num_src: int, num_dst: int
-    ) -> Tensor:
+    def attention(self, e: Tensor, edge_index: Tensor, num_dst: int) -> Tensor:
         r"""Returns the softmax of each head's score over each target."""
         score = e @ head_weight(self.att).t()
         index = source_to_target(edge_index, self.flow)[1]
         return softmax(score, index, num_nodes=num_dst)
 
-    def sum_nodes(
-        self, value: Tensor, alpha: Tensor, edge_index: Tensor, num_dst: int
+    def attend(
+        self, value: Tensor, e: Tensor, edge_index: Tensor, num_dst: int
     ) -> Tensor:
-        r"""Sums the weighted sources of the edges into each target."""
+        r"""Sums the sources of the edges into each target, by attention."""
+        alpha = self.attention(e, edge_index, num_dst)
         size = flow_size(value.size(0), num_dst, self.flow)
         # propagate_type: (value: Tensor, alpha: Tensor)
         return self.propagate(edge_index, value=value, alpha=alpha, size=size)

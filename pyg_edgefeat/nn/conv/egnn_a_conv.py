@@ -159,26 +159,20 @@ class EGNNAConv(EGNNBase):
     ) -> tuple[Tensor, Tensor, Tensor]:
         edge_index, e = self.expand_edges(edge_index, edge_attr, x.size(0))
         h = self.lin(x)
-        score_src = (h * self.att_src).sum(dim=1, keepdim=True)
-        score_dst = (h * self.att_dst).sum(dim=1, keepdim=True)
-        t = self.attention(edge_index, score_src, score_dst, e)
+        t = self.attention(edge_index, h, e)
         return self.diffuse(edge_index, h, t), edge_index, t
 
     def attention(
-        self,
-        edge_index: Tensor,
-        score_src: Tensor,
-        score_dst: Tensor,
-        weight: Tensor,
+        self, edge_index: Tensor, h: Tensor, weight: Tensor
     ) -> Tensor:
-        r"""Returns the softmax of the scores (:obj:`[N, 1]`) over each node's
+        r"""Returns the softmax of the scores of :obj:`h` over each node's
         incoming edges, under each channel of :obj:`weight` (:obj:`[E, P]`).
         """
+        src = (h * self.att_src).sum(dim=1, keepdim=True)
+        dst = (h * self.att_dst).sum(dim=1, keepdim=True)
         # edge_updater_type: (src: Tensor, dst: Tensor, weight: Tensor)
-        weight = self.edge_updater(
-            edge_index, src=score_src, dst=score_dst, weight=weight
-        )
-        return self.normalize(edge_index, weight, score_dst.size(0))
+        weight = self.edge_updater(edge_index, src=src, dst=dst, weight=weight)
+        return self.normalize(edge_index, weight, h.size(0))
 
     def edge_update(
         self,

@@ -6,6 +6,7 @@ from typing import Any, Optional
 
 import torch
 from torch import Tensor
+from torch_geometric import utils
 from torch_geometric.nn.conv import MessagePassing
 from torch_geometric.nn.dense.linear import Linear
 from torch_geometric.utils import coalesce, scatter
@@ -82,7 +83,8 @@ def doubly_stochastic(
     edge_attr = edge_attr.to(torch.promote_types(edge_attr.dtype, torch.float))
     _check_non_negative(edge_attr)
     if add_self_loops:
-        edge_index, edge_attr = _with_loops(edge_index, edge_attr, num_nodes)
+        edge_attr = _with_loop_weights(edge_index, edge_attr, num_nodes)
+        edge_index, _ = utils.add_self_loops(edge_index, num_nodes=num_nodes)
     (src, dst), edge_attr = coalesce(edge_index, edge_attr, num_nodes)
     t = normalize(edge_attr, dst, num_nodes)
     u = normalize(t, src, num_nodes)
@@ -150,22 +152,22 @@ class EGNNBase(MessagePassing):
         if self.directed:
             edge_index, edge_attr = encode_direction(edge_index, edge_attr)
         if self.add_self_loops:
-            return _with_loops(edge_index, edge_attr, num_nodes)
+            edge_attr = _with_loop_weights(edge_index, edge_attr, num_nodes)
+            edge_index = self.add_loops(edge_index, num_nodes)
         return edge_index, edge_attr
+
+    def add_loops(self, edge_index: Tensor, num_nodes: int) -> Tensor:
+        return utils.add_self_loops(edge_index, num_nodes=num_nodes)[0]
 
     def diffuse(self, edge_index: Tensor, h: Tensor, t: Tensor) -> Tensor:
         r"""Multiplies :obj:`h` by each doubly stochastic matrix, given its
         row-normalized factor :obj:`t`: to the sources, and back.
         """
-        back = self.flip(edge_index)
+        back = edge_index.flip(0)
         u = self.normalize(back, t, h.size(0))
         out = self.neighbor_sum(back, h.unsqueeze(1), u)
         out = self.neighbor_sum(edge_index, out, t)
         return out.flatten(1) if self.concat else out.mean(dim=1)
-
-    def flip(self, edge_index: Tensor) -> Tensor:
-        r"""Returns the edges the other way round."""
-        return edge_index.flip(0)
 
     def normalize(
         self, edge_index: Tensor, weight: Tensor, num_nodes: int
@@ -211,16 +213,15 @@ def _float_rows(edge_index: Tensor, edge_attr: Any) -> Tensor:
     )
 
 
-def _with_loops(
+def _with_loop_weights(
     edge_index: Tensor, edge_attr: Tensor, num_nodes: int
-) -> tuple[Tensor, Tensor]:
-    r"""Appends a loop to every node, so that shapes do not depend on values.
-    It weighs 1, or 0 where the node has a loop already.
+) -> Tensor:
+    r"""Appends a row for a loop on every node, so that shapes do not depend on
+    values. It weighs 1, or 0 where the node has a loop already.
     """
     missing = lacks_loop(edge_index, num_nodes)
     weight = missing.to(edge_attr.dtype)[:, None].expand(-1, edge_attr.size(1))
-    loops = torch.arange(num_nodes, device=edge_index.device).expand(2, -1)
-    return torch.cat([edge_index, loops], 1), torch.cat([edge_attr, weight])
+    return torch.cat([edge_attr, weight])
 
 
 def _check_non_negative(edge_attr: Tensor) -> None:

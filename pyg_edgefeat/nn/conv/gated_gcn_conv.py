@@ -149,23 +149,23 @@ class GatedGCNConv(MessagePassing):
             self, x, edge_index, edge_attr
         )
         src, dst = self.lin_src(x_src), self.lin_dst(x_dst)
-        z = self.add_ends(src, dst, self.lin_edge(edge_attr), edge_index)
+        z = self.add_ends(src, dst, edge_attr, edge_index)
         y = self.gated_mean(self.lin_value(x_src), z, edge_index, dst.size(0))
         y = y + self.lin_root(x_dst)
 
-        y = self.dropout(self.activate(self.node_norm(y)))
-        z = self.dropout(self.activate(self.edge_norm(z)))
-        if self.residual:
-            return add_residual(y, x_dst), add_residual(z, edge_attr)
-        return y, z
+        y = self.finish(self.node_norm, y, x_dst)
+        return y, self.finish(self.edge_norm, z, edge_attr)
 
-    def activate(self, x: Tensor) -> Tensor:
-        return self.act(x)
+    def finish(self, norm: Callable, new: Tensor, old: Tensor) -> Tensor:
+        r"""Normalizes, activates, drops out and adds the residual."""
+        new = self.dropout(self.act(norm(new)))
+        return add_residual(new, old) if self.residual else new
 
     def add_ends(
-        self, src: Tensor, dst: Tensor, edge: Tensor, edge_index: Tensor
+        self, src: Tensor, dst: Tensor, edge_attr: Tensor, edge_index: Tensor
     ) -> Tensor:
         r"""Adds to each edge a term for its source and one for its target."""
+        edge = self.lin_edge(edge_attr)
         # edge_updater_type: (src: Tensor, dst: Tensor, edge: Tensor)
         return self.edge_updater(edge_index, src=src, dst=dst, edge=edge)
 

@@ -221,10 +221,9 @@ class GraphNetConv(MessagePassing):
                 "'global_channels' (got a global state)"
             )
 
-        e = self.add_ends(src, dst, f_e.lins['edge'](edge_attr), edge_index)
-        e = self.finish(f_e, e)
+        e = self.update_edges(src, dst, edge_attr, edge_index)
         m = self.reduce_edges(e, edge_index, x_src.size(0), x_dst.size(0))
-        outputs = [self.finish(f_v, f_v.lins['edge'](m) + root), e]
+        outputs = [f_v.tail(f_v.lins['edge'](m) + root), e]
         if u is not None and batch is not None:
             outputs.append(
                 self.update_global(outputs[0], edge_index, e, u, batch)
@@ -234,16 +233,14 @@ class GraphNetConv(MessagePassing):
             return tuple(map(add_residual, outputs, inputs))
         return tuple(outputs)
 
-    def finish(self, mlp: SplitMLP, x: Tensor) -> Tensor:
-        r"""Runs an MLP on from the sum of its first projections."""
-        return mlp.tail(x)
-
-    def add_ends(
-        self, src: Tensor, dst: Tensor, edge: Tensor, edge_index: Tensor
+    def update_edges(
+        self, src: Tensor, dst: Tensor, edge_attr: Tensor, edge_index: Tensor
     ) -> Tensor:
-        r"""Adds to each edge a term for its source and one for its target."""
+        r"""Returns the new edges, from projections of their two ends."""
+        edge = self.edge_mlp.lins['edge'](edge_attr)
         # edge_updater_type: (src: Tensor, dst: Tensor, edge: Tensor)
-        return self.edge_updater(edge_index, src=src, dst=dst, edge=edge)
+        e = self.edge_updater(edge_index, src=src, dst=dst, edge=edge)
+        return self.edge_mlp.tail(e)
 
     def reduce_edges(
         self, e: Tensor, edge_index: Tensor, num_src: int, num_dst: int

@@ -112,10 +112,7 @@ class NENNEdgeConv(NENNLayer):
         num_nodes = x.size(0)
         h, g = self.project(x, edge_attr)
 
-        s, t = self.score_halves(self.att_node, g, h)
-        beta_node = self.end_attention(s, t, edge_index)  # (10)
-        from_nodes = self.sum_ends(h, beta_node, edge_index)  # (12)
-
+        from_nodes = self.attend_ends(h, g, edge_index)  # (12)
         s, t = self.score_halves(self.att_edge, g, g)
         from_edges = self.attend_edges(s, t, g, edge_index, num_nodes)  # (11)
 
@@ -129,22 +126,22 @@ class NENNEdgeConv(NENNLayer):
             return out
         pairs, beta_edge = self.pair_attention(s, t, edge_index, num_nodes)
         return out, {
-            'beta_node': beta_node,
+            'beta_node': self.end_attention(h, g, edge_index),
             'beta_edge': beta_edge,
             'edge_pairs': source_to_target(pairs, self.flow),
         }
 
     def end_attention(
-        self, s: Tensor, t: Tensor, edge_index: Tensor
+        self, h: Tensor, g: Tensor, edge_index: Tensor
     ) -> Tensor:
-        r"""Returns :math:`\beta^n`, :obj:`[2, E, H]`, from the score halves of
-        edges, :obj:`[E, H]`, and of nodes, :obj:`[N, H]`.
-        """
+        r"""Returns :math:`\beta^n` (10) of both ends, :obj:`[2, E, H]`."""
+        s, t = self.score_halves(self.att_node, g, h)
         t = torch.stack([t.index_select(0, end) for end in edge_index])
         return F.leaky_relu(s + t, self.negative_slope).softmax(dim=0)
 
-    def sum_ends(self, h: Tensor, beta: Tensor, edge_index: Tensor) -> Tensor:
-        r"""Sums the two weighted ends of each edge."""
+    def attend_ends(self, h: Tensor, g: Tensor, edge_index: Tensor) -> Tensor:
+        r"""Sums the two ends of each edge, by attention."""
+        beta = self.end_attention(h, g, edge_index)
         h_u, h_v = (h.index_select(0, end) for end in edge_index)
         beta_u, beta_v = beta.unsqueeze(3)
         return beta_u * h_u + beta_v * h_v

@@ -97,14 +97,8 @@ class NENNNodeConv(NENNLayer):
         n = x.size(0)
         h, g = self.project(x, edge_attr)
 
-        s, t = self.score_halves(self.att_node, h, h)
-        alpha_node, alpha_self = self.node_attention(s, t, edge_index)  # (4)
-        s, t = self.score_halves(self.att_edge, h, g)
-        alpha_edge = self.edge_attention(s, t, edge_index)  # (5)
-
-        from_nodes = self.sum_nodes(h, alpha_node, edge_index)  # (6)
-        from_nodes = from_nodes + alpha_self.unsqueeze(2) * h
-        from_edges = self.sum_edges(g, alpha_edge, edge_index, n)  # (7)
+        from_nodes = self.attend_nodes(h, edge_index)
+        from_edges = self.attend_edges(h, g, edge_index)
         if self.divide_by_size:
             node_count, edge_count = self.set_sizes(edge_index, n)
             from_nodes = from_nodes / node_count.view(-1, 1, 1)
@@ -113,18 +107,33 @@ class NENNNodeConv(NENNLayer):
 
         if not return_attention_weights:
             return out
+        alpha_node, alpha_self = self.node_attention(h, edge_index)
         return out, {
             'alpha_self': alpha_self,
             'alpha_node': alpha_node,
-            'alpha_edge': alpha_edge,
+            'alpha_edge': self.edge_attention(h, g, edge_index),
         }
 
+    def attend_nodes(self, h: Tensor, edge_index: Tensor) -> Tensor:
+        r"""Sums each node and its neighbours, by attention (6)."""
+        alpha, alpha_self = self.node_attention(h, edge_index)
+        # propagate_type: (h: OptTensor, g: OptTensor, alpha: Tensor)
+        out = self.propagate(edge_index, h=h, g=None, alpha=alpha)
+        return out + alpha_self.unsqueeze(2) * h
+
+    def attend_edges(self, h: Tensor, g: Tensor, edge_index: Tensor) -> Tensor:
+        r"""Sums each node's incoming edges, by attention (7)."""
+        alpha = self.edge_attention(h, g, edge_index)
+        size = (h.size(0), h.size(0))
+        return self.propagate(edge_index, h=None, g=g, alpha=alpha, size=size)
+
     def node_attention(
-        self, s: Tensor, t: Tensor, edge_index: Tensor
+        self, h: Tensor, edge_index: Tensor
     ) -> tuple[Tensor, Tensor]:
-        r"""Returns :math:`\alpha^n` for each edge and for each node itself,
-        from the score halves of centres and neighbours, both :obj:`[N, H]`.
+        r"""Returns :math:`\alpha^n` (4) of each edge's source, :obj:`[E, H]`,
+        and of each node itself, :obj:`[N, H]`.
         """
+        s, t = self.score_halves(self.att_node, h, h)
         num_nodes, num_edges = s.size(0), edge_index.size(1)
         # Stored loops are hidden, not removed, so that rows stay edges.
         hide = F.pad(edge_index[0] == edge_index[1], (0, num_nodes))
@@ -135,26 +144,11 @@ class NENNNodeConv(NENNLayer):
         return alpha[:num_edges], alpha[num_edges:]
 
     def edge_attention(
-        self, s: Tensor, t: Tensor, edge_index: Tensor
+        self, h: Tensor, g: Tensor, edge_index: Tensor
     ) -> Tensor:
-        r"""Returns :math:`\alpha^e` from the score halves of nodes,
-        :obj:`[N, H]`, and of edges, :obj:`[E, H]`.
-        """
+        r"""Returns :math:`\alpha^e` (5) of each edge, :obj:`[E, H]`."""
+        s, t = self.score_halves(self.att_edge, h, g)
         return self.edge_updater(edge_index, s=s, t=t, hide=None)
-
-    def sum_nodes(
-        self, h: Tensor, alpha: Tensor, edge_index: Tensor
-    ) -> Tensor:
-        r"""Sums the weighted sources of the edges into each node."""
-        # propagate_type: (h: OptTensor, g: OptTensor, alpha: Tensor)
-        return self.propagate(edge_index, h=h, g=None, alpha=alpha)
-
-    def sum_edges(
-        self, g: Tensor, alpha: Tensor, edge_index: Tensor, num_nodes: int
-    ) -> Tensor:
-        r"""Sums the weighted edges into each node."""
-        size = (num_nodes, num_nodes)
-        return self.propagate(edge_index, h=None, g=g, alpha=alpha, size=size)
 
     def set_sizes(
         self, edge_index: Tensor, num_nodes: int

@@ -1,6 +1,6 @@
 """Self-loops and degree normalisation, as GCN and GAT need them."""
 
-from typing import Union
+from typing import Any, Optional, Union
 
 import torch
 import torch.nn.functional as F
@@ -10,9 +10,12 @@ from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import scatter
 from torch_geometric.utils.loop import compute_loop_attr
 
+from pyg_edgefeat import ops
 from pyg_edgefeat.nn.factory.bipartite import Nodes, call_on_union
 from pyg_edgefeat.nn.factory.masks import call_with_loops
-from pyg_edgefeat.ops.derived import with_loops
+from pyg_edgefeat.nn.fused import why_not_fused
+from pyg_edgefeat.nn.fused.obstacles import has_hooks
+from pyg_edgefeat.ops.derived import may_have_loops, with_loops
 from pyg_edgefeat.ops.graph import shared
 from pyg_edgefeat.utils import check_choice, is_static
 from pyg_edgefeat.utils.edge_pairs import lacks_loop
@@ -52,6 +55,10 @@ class Normalize(Module):
             unused = x[0].new_zeros(x[1].size(0), x[0].size(1))
             return call_on_union(conv, (x[0], unused), edge_index, weight)
 
+        if graph := self.plain_graph(conv, x, edge_index, weight):
+            terms = conv.lin(x), weight, conv.bias, self.loop_weight
+            return ops.symmetric_sum(graph, *terms)
+
         if self.loop_weight != 0:
             # A node with a stored loop gets one more, of weight zero, so that
             # no size depends on the data.
@@ -60,6 +67,24 @@ class Normalize(Module):
             weight = torch.cat([weight, self.loop_weight * missing])
         weight = self.normalize(x, edge_index, weight)
         return call_with_loops(conv, x, edge_index, weight)
+
+    def plain_graph(
+        self, conv: Any, x: Tensor, edge_index: Tensor, weight: Tensor
+    ) -> Optional[ops.Graph]:
+        r"""Returns the graph if GCN's usual normalisation, which is one op,
+        comes to the same: there is no loop and no negative weight.
+        """
+        if (
+            self.normalization != 'symmetric'
+            or torch.compiler.is_compiling()
+            or not x.is_cpu  # Reading a value would wait for the device.
+            or is_static()
+            or has_hooks(conv)
+            or why_not_fused(conv, x, edge_index, weight)
+        ):
+            return None
+        graph = conv.graph_of(edge_index, x.size(0))
+        return None if may_have_loops(graph) or (weight < 0).any() else graph
 
     def normalize(
         self, x: Nodes, edge_index: Tensor, weight: Tensor

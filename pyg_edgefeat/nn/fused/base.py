@@ -37,10 +37,9 @@ class Fused(MessagePassing):
     definition: ClassVar[Any]
     #: A step of message passing that a user's subclass overrides.
     overridden: ClassVar[str | None] = None
-    #: On fewer edges, the definition is as fast. Measured on molecules.
-    min_edges: ClassVar[int] = 1000
-    #: Whether `x` of under 128 channels needs more edges, up to four times.
-    needs_width: ClassVar[bool] = False
+    #: On fewer edges, the definition is as fast. Measured on molecules with
+    #: 128 channels. Narrower rows need more edges, up to four times.
+    min_edges: ClassVar[int] = 0
 
     def __init_subclass__(cls: Any, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

@@ -7,6 +7,21 @@ from pyg_edgefeat.nn.fused.base import Fused, fast_path
 
 class CensNetConv(Fused, conv.CensNetConv):
     @fast_path
+    def convolve(
+        self, x: Tensor, edge_index: Tensor, edge_attr: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        if self.unit_diagonal:  # The steps below serve that.
+            return self.definition.convolve(self, x, edge_index, edge_attr)
+        graph = self.graph_of(edge_index, x.size(0))
+        h, gate = self.lin_node(x), self.gate_edge(edge_attr).squeeze(1)
+        x = self.act(ops.node_graph_sum(graph, h, gate, self.bias_node))
+        if not self.update_edges:
+            return x, edge_attr
+        gate = self.gate_node(x).squeeze(1)
+        out = ops.line_graph_sum(graph, edge_attr, gate)
+        return x, self.act(self.lin_edge(out))
+
+    @fast_path
     def neighbor_sum(
         self, edge_index: Tensor, x: Tensor, weight: Tensor
     ) -> Tensor:

@@ -7,8 +7,10 @@ from pyg_edgefeat.nn.fused.base import Fused, fast_path
 
 
 class DMPNNConv(Fused, conv.DMPNNConv):
-    min_edges = 0
-    activate = steps.activate
+    def activate(self, x: Tensor, other: Tensor | None = None) -> Tensor:
+        if steps.is_relu(self.act):
+            return ops.rectify(x, other)
+        return super().activate(x, other)
 
     @fast_path
     def find_reverse(self, edge_index: Tensor, num_nodes: int) -> Tensor:
@@ -16,11 +18,10 @@ class DMPNNConv(Fused, conv.DMPNNConv):
 
     @fast_path
     def add_source(
-        self, x: Tensor, edge: Tensor, edge_index: Tensor
+        self, x: Tensor, edge_attr: Tensor, edge_index: Tensor
     ) -> Tensor:
-        return ops.edge_add(
-            self.graph_of(edge_index, x.size(0)), None, x, edge
-        )
+        graph = self.graph_of(edge_index, x.size(0))
+        return steps.add_ends(graph, x, None, edge_attr, self.lin_edge)
 
     @fast_path
     def sum_edges(

@@ -20,8 +20,6 @@ from pyg_edgefeat.ops.derived import loops_of
 class FiLMConv(Fused, pyg.FiLMConv):
     """PyG's :class:`~torch_geometric.nn.conv.FiLMConv`, fused."""
 
-    min_edges = 200
-
     def obstacle(
         self, x: Any = None, edge_index: Any = None, edge_type: Any = None
     ) -> str | None:

@@ -1,8 +1,6 @@
-import math
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric import nn as pyg
 from torch_geometric.utils.loop import compute_loop_attr
@@ -19,21 +17,22 @@ from pyg_edgefeat.nn.fused.pyg_base import (
     aggregated,
     average,
     columns,
-    keep_edges,
+    dropout_mask,
+    is_mean,
     plus,
     unpack,
 )
 from pyg_edgefeat.ops import Graph
+from pyg_edgefeat.ops.attention import additive_weights
+from pyg_edgefeat.ops.derived import may_have_loops
 
 
 class GATConv(Fused, pyg.GATConv):
     """PyG's :class:`~torch_geometric.nn.conv.GATConv`, fused.
 
-    The attention vectors fold into the weights, so that edges are projected
-    to one number per head.
+    The attention vector of edges folds into their weight, so that they are
+    projected to one number per head.
     """
-
-    min_edges = 300
 
     def obstacle(
         self,
@@ -62,50 +61,51 @@ class GATConv(Fused, pyg.GATConv):
     ) -> Any:
         x_src, x_dst, graph = unpack(self, x, edge_index)
         lin_src, lin_dst = self.lin_src or self.lin, self.lin_dst or self.lin
+        heads, lin_edge = (self.heads, self.out_channels), self.lin_edge
+        edges = None if lin_edge is None else edge_attr
 
-        # A mean commutes with the projection, and is cheaper after it.
-        late = self.add_self_loops and _is_mean(self.fill_value)
-        edges = None if self.lin_edge is None else edge_attr
-        if self.add_self_loops and not late:
+        # The op adds loops by itself, unless their rows are to be seen.
+        loops = self.add_self_loops
+        if loops and (
+            return_attention_weights
+            or is_mean(self)
+            or (self.training and self.dropout > 0)
+            or not (edges is None or _fills_mean(self.fill_value))
+            or self.flow != 'source_to_target'  # PyG's mean ignores the flow.
+        ):
             edge_index, edges, graph = _with_loops(
                 self, edge_index, edges, graph
             )
-        if edges is not None:
-            edges = self._edge_score(graph, columns(edges), drops_loops=late)
-        if late:
-            edge_index, edges, graph = _with_loops(
-                self, edge_index, edges, graph
-            )
+            loops = False
 
-        folded = _fold(self.att_src, lin_src), _fold(self.att_dst, lin_dst)
-        if x_src is x_dst:
-            score_src, score_dst = ops.linear(x_src, torch.cat(folded)).chunk(
-                2, 1
+        target, att_target = None, self.att_dst.view(heads)
+        if x_dst is not x_src or lin_dst is not lin_src:
+            target, att_target = (
+                x_dst.unsqueeze(1),
+                _fold(self.att_dst, lin_dst),
             )
-        else:
-            score_src, score_dst = map(ops.linear, (x_src, x_dst), folded)
-        score = ops.edge_add(graph, score_dst, score_src, edges)
-        alpha = ops.edge_softmax(graph, score, float(self.negative_slope))
-        out, alpha = _attend(self, graph, alpha, lin_src(x_src), x_dst)
+        terms = (
+            *(lin_src(x_src).view(x_src.size(0), *heads), target),
+            *(self.att_src.view(heads), att_target),
+            None if edges is None else columns(edges),
+            None if edges is None else _fold(self.att_edge, lin_edge),
+        )
+        out, alpha = _attend(
+            self,
+            graph,
+            x_dst,
+            terms,
+            self.negative_slope,
+            loops,
+            bool(return_attention_weights),
+        )
         return (out, (edge_index, alpha)) if return_attention_weights else out
-
-    def _edge_score(
-        self, graph: Graph, edge_attr: Tensor, drops_loops: bool
-    ) -> Tensor:
-        weight = _fold(self.att_edge, self.lin_edge)
-        if not (drops_loops and torch.compiler.is_compiling()):
-            score = ops.linear(edge_attr, weight)
-            if not drops_loops or math.isfinite(score.detach().sum()):
-                return score
-        # An infinity on a loop, though dropped, would spoil the gradient.
-        is_loop = (graph.source == graph.target).unsqueeze(1)
-        return ops.linear(edge_attr.masked_fill(is_loop, 0), weight)
 
 
 class GATv2Conv(Fused, pyg.GATv2Conv):
     """PyG's :class:`~torch_geometric.nn.conv.GATv2Conv`, fused."""
 
-    min_edges = 0
+    min_edges = 200
 
     def obstacle(
         self,
@@ -137,24 +137,32 @@ class GATv2Conv(Fused, pyg.GATv2Conv):
                 self, edge_index, edge_attr, graph
             )
 
-        left = right = self.lin_l(x_src)
+        left = right = self.lin_l(x_src).view(x_src.size(0), *heads)
         if not (self.share_weights and x_dst is x_src):
-            right = self.lin_r(x_dst)
+            right = self.lin_r(x_dst).view(x_dst.size(0), *heads)
         weight = None
         if edge_attr is not None:
             edge_attr = columns(edge_attr)
             weight = self.lin_edge.weight.t().unflatten(1, heads)
         score = ops.additive_score(
             graph,
-            right.unflatten(1, heads),
-            left.unflatten(1, heads),
+            right,
+            left,
             edge_attr,
             weight,
             self.att.view(heads),
             float(self.negative_slope),
         )
-        alpha = ops.edge_softmax(graph, score, 1.0)
-        out, alpha = _attend(self, graph, alpha, left, x_dst)
+        terms = left, None, None, None, score, None
+        out, alpha = _attend(
+            self,
+            graph,
+            x_dst,
+            terms,
+            1.0,
+            False,
+            bool(return_attention_weights),
+        )
         return (out, (edge_index, alpha)) if return_attention_weights else out
 
 
@@ -164,7 +172,7 @@ def _fold(att: Tensor, lin: Any) -> Tensor:
     return (att.permute(1, 2, 0) * weight).sum(dim=1)
 
 
-def _is_mean(fill_value: Any) -> bool:
+def _fills_mean(fill_value: Any) -> bool:
     return isinstance(fill_value, str) and fill_value == 'mean'
 
 
@@ -174,9 +182,14 @@ def _with_loops(
     """PyG's `remove_self_loops`, then its `add_self_loops`."""
     sizes = graph.num_sources, graph.num_targets
     row, col = edge_index.unbind()
-    row, col, edge_attr = keep_edges(row != col, row, col, edge_attr)
+    if may_have_loops(graph):
+        kept = (row != col).nonzero().squeeze(1)
+        row, col = row[kept], col[kept]
+        edge_attr = (
+            None if edge_attr is None else edge_attr.index_select(0, kept)
+        )
     if edge_attr is not None:
-        if _is_mean(layer.fill_value):
+        if _fills_mean(layer.fill_value):
             edge_attr, others = columns(edge_attr), Graph(row, col, *sizes)
             fill = average(others, ops.edge_sum(others, edge_attr))
         else:
@@ -191,12 +204,24 @@ def _with_loops(
 
 
 def _attend(
-    layer: Any, graph: Graph, alpha: Tensor, value: Tensor, x_dst: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The layer's output, and its coefficients after dropout."""
-    alpha = F.dropout(alpha, layer.dropout, layer.training)
-    value = value.unflatten(1, (layer.heads, layer.out_channels))
-    out = aggregated(layer, graph, ops.neighbor_sum(graph, alpha, value))
+    layer: Any,
+    graph: Graph,
+    x_dst: Tensor,
+    terms: tuple[Tensor, Any, Any, Any, Any, Any],
+    slope: float,
+    loops: bool,
+    with_weights: bool,
+) -> tuple[Tensor, Tensor | None]:
+    """The layer's output, and maybe its coefficients after dropout."""
+    keep, bias = dropout_mask(layer, graph, terms[0]), layer.bias
+    inner = None
+    if bias is not None and layer.concat and not is_mean(layer):
+        inner, bias = bias.view(layer.heads, layer.out_channels), None
+    out = ops.additive_attention(graph, *terms, keep, inner, slope, loops)
+    out = aggregated(layer, graph, out)
     out = out.flatten(1) if layer.concat else out.mean(dim=1)
-    residual = None if layer.res is None else layer.res(x_dst)
-    return plus(out, residual, layer.bias), alpha
+    out = plus(out, None if layer.res is None else layer.res(x_dst), bias)
+    if not with_weights:
+        return out, None
+    alpha = additive_weights(graph, *terms, slope)
+    return out, alpha if keep is None else alpha * keep

@@ -1,21 +1,19 @@
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch_geometric import nn as pyg
+from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import add_remaining_self_loops
 
 from pyg_edgefeat import ops
 from pyg_edgefeat.nn.fused.base import Fused, fast_path
 from pyg_edgefeat.nn.fused.obstacles import aggr_obstacle, call_obstacle
-from pyg_edgefeat.nn.fused.pyg_base import aggregated, plus
-from pyg_edgefeat.ops import Graph
+from pyg_edgefeat.nn.fused.pyg_base import aggregated, is_mean, plus
+from pyg_edgefeat.ops.derived import may_have_loops
 
 
 class GCNConv(Fused, pyg.GCNConv):
     """PyG's :class:`~torch_geometric.nn.conv.GCNConv`, fused."""
-
-    min_edges = 128
 
     def obstacle(
         self, x: Any = None, edge_index: Any = None, edge_weight: Any = None
@@ -37,49 +35,42 @@ class GCNConv(Fused, pyg.GCNConv):
         self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None
     ) -> Tensor:
         num_nodes = x.size(0)
-        cache = self._cached_edge_index if self.normalize else None
-        if cache is not None:
-            edge_index, edge_weight = cache
-        elif self.normalize and self.add_self_loops:
-            edge_index, edge_weight = self._add_loops(
-                edge_index, edge_weight, num_nodes
+        if self.normalize and (
+            self.cached or is_mean(self) or self._cached_edge_index
+        ):
+            edge_index, edge_weight = self._normalized(
+                x, edge_index, edge_weight
             )
-        graph = self.graph_of(edge_index, num_nodes)
-        if self.normalize and cache is None:
-            edge_weight = _normalized(graph, edge_weight, x.dtype)
-            if self.cached:
-                self._cached_edge_index: Any = edge_index, edge_weight
+        elif self.normalize:
+            return self._symmetric_sum(x, edge_index, edge_weight)
 
+        graph = self.graph_of(edge_index, num_nodes)
         weight = None if edge_weight is None else edge_weight.reshape(-1, 1)
         out = ops.neighbor_sum(graph, weight, self.lin(x).unsqueeze(1))
         return plus(aggregated(self, graph, out.squeeze(1)), self.bias)
 
-    def _add_loops(
-        self, edge_index: Tensor, weight: Tensor | None, num_nodes: int
-    ) -> tuple[Tensor, Tensor | None]:
-        fill = 2.0 if self.improved else 1.0
-        source, target = edge_index.unbind()
-        if torch.compiler.is_compiling() or (source == target).any():
-            return add_remaining_self_loops(
-                edge_index, weight, fill, num_nodes
+    def _symmetric_sum(
+        self, x: Tensor, edge_index: Tensor, weight: Tensor | None
+    ) -> Tensor:
+        # Without weights, PyG ignores `improved`.
+        loop = 2.0 if self.improved and weight is not None else 1.0
+        graph = self.graph_of(edge_index, x.size(0))
+        if not self.add_self_loops:
+            loop = 0.0
+        elif may_have_loops(graph):
+            edge_index, weight = add_remaining_self_loops(
+                edge_index, weight, loop, x.size(0)
             )
-        nodes = torch.arange(
-            num_nodes, device=source.device, dtype=source.dtype
-        )
-        if weight is not None:
-            weight = torch.cat([weight, weight.new_full([num_nodes], fill)])
-        return torch.cat([source, nodes, target, nodes]).view(2, -1), weight
+            graph, loop = self.graph_of(edge_index, x.size(0)), 0.0
+        return ops.symmetric_sum(graph, self.lin(x), weight, self.bias, loop)
 
-
-def _normalized(
-    graph: Graph, weight: Tensor | None, dtype: torch.dtype
-) -> Tensor:
-    """Divide each weight by the root of the degree at both of its ends."""
-    if weight is None:
-        degree = ops.in_degree(graph).to(dtype)
-    else:
-        degree = ops.edge_sum(graph, weight.unsqueeze(1)).squeeze(1)
-    scale = degree.pow(-0.5)
-    scale = scale.masked_fill(scale == torch.inf, 0).view(-1, 1, 1)
-    both = ops.edge_dot(graph, scale, scale).squeeze(1)
-    return both if weight is None else both * weight
+    def _normalized(
+        self, x: Tensor, edge_index: Tensor, weight: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        if self._cached_edge_index is not None:
+            return self._cached_edge_index
+        options = self.improved, self.add_self_loops, self.flow, x.dtype
+        found = gcn_norm(edge_index, weight, x.size(0), *options)
+        if self.cached:
+            self._cached_edge_index: Any = found
+        return found

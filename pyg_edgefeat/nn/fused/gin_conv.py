@@ -18,7 +18,7 @@ from pyg_edgefeat.nn.fused.pyg_base import Nodes, aggregated, private, unpack
 class GINEConv(Fused, pyg.GINEConv):
     """PyG's :class:`~torch_geometric.nn.conv.GINEConv`, fused."""
 
-    needs_width = True
+    min_edges = 1000
 
     def obstacle(
         self,
@@ -42,9 +42,11 @@ class GINEConv(Fused, pyg.GINEConv):
         edge_attr: Tensor | None = None,
         size: tuple[int, int] | None = None,
     ) -> Tensor:
-        x_src, x_dst, graph = unpack(self, private(x), edge_index)
-        weight, lin = None, self.lin
-        if lin is not None:
+        x_src, x_dst, graph = unpack(self, x, edge_index)
+        lin = self.lin
+        if lin is None:
+            x_src, weight = private(x_src), None
+        else:
             x_src, weight = x_src + lin.bias, lin.weight.t()
         out = ops.relu_sum(graph, x_src, edge_attr, weight)
         out = aggregated(self, graph, out)

@@ -5,7 +5,6 @@ from torch.nn import Sequential
 
 from pyg_edgefeat import ops
 from pyg_edgefeat.nn import conv
-from pyg_edgefeat.nn.conv.graph_net_conv import SplitMLP
 from pyg_edgefeat.nn.fused import steps
 from pyg_edgefeat.nn.fused.base import Fused, fast_path
 from pyg_edgefeat.nn.fused.obstacles import aggr_obstacle, module_obstacle
@@ -13,17 +12,26 @@ from pyg_edgefeat.nn.fused.pyg_base import aggregated
 
 
 class GraphNetConv(Fused, conv.GraphNetConv):
-    add_ends = steps.add_ends
+    min_edges = 2500
 
     def obstacle(self, *args: Any, **kwargs: Any) -> str | None:
         return aggr_obstacle(self)
 
-    def finish(self, mlp: SplitMLP, x: Tensor) -> Tensor:
-        if module_obstacle(mlp.tail, kinds=(Sequential,)):
-            return mlp.tail(x)
-        for module in mlp.tail:
-            x = ops.rectify(x) if steps.is_relu(module) else module(x)
-        return x
+    @fast_path
+    def update_edges(
+        self, src: Tensor, dst: Tensor, edge_attr: Tensor, edge_index: Tensor
+    ) -> Tensor:
+        graph = self.graph_of(edge_index, src.size(0), dst.size(0))
+        lin, tail = self.edge_mlp.lins['edge'], self.edge_mlp.tail
+        if module_obstacle(tail, kinds=(Sequential,)):
+            return tail(steps.add_ends(graph, src, dst, edge_attr, lin))
+        modules, slope = list(tail), 1.0
+        if modules and steps.is_relu(modules[0]):
+            modules, slope = modules[1:], 0.0
+        e = steps.add_ends(graph, src, dst, edge_attr, lin, slope)
+        for module in modules:
+            e = ops.rectify(e) if steps.is_relu(module) else module(e)
+        return e
 
     @fast_path
     def reduce_edges(

@@ -32,8 +32,6 @@ class NNConv(Fused, pyg.NNConv):
     multiplied, so that no edge's matrix is formed.
     """
 
-    min_edges = 64
-
     def obstacle(
         self,
         x: Any = None,

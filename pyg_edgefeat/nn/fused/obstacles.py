@@ -19,19 +19,19 @@ LINEARS = (Linear, pyg.Linear, torch.nn.Linear)
 
 
 def size_obstacle(layer: Any, inputs: tuple) -> str | None:
-    if torch.compiler.is_compiling() or is_static():
+    if not layer.min_edges or torch.compiler.is_compiling():
         return None
-    limit = layer.min_edges
-    if layer.needs_width and inputs and isinstance(inputs[0], Tensor):
-        limit *= max(1, 128 // max([32, *inputs[0].shape[1:]]))
+    width = 128
     for value in inputs:
-        if (
-            isinstance(value, Tensor)
-            and value.dtype in (torch.long, torch.int)
-            and value.shape[:-1] == (2,)
-            and value.shape[1] < limit
-        ):
-            return f'there are fewer than {limit} edges'
+        if not isinstance(value, Tensor) or value.dim() != 2:
+            continue
+        rows, columns = value.shape
+        if rows == 2 and not value.is_floating_point():
+            limit = layer.min_edges * 128 // width
+            small = columns < limit and not is_static()
+            return f'there are fewer than {limit} edges' if small else None
+        if value is inputs[0]:
+            width = min(max(columns, 32), 128)
     return None
 
 

@@ -42,8 +42,6 @@ class PNAConv(Fused, pyg.PNAConv):
     on the weights or after them, so that the aggregates are never repeated.
     """
 
-    min_edges = 64
-
     def obstacle(
         self, x: Any = None, edge_index: Any = None, edge_attr: Any = None
     ) -> str | None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.nn.aggr import MeanAggregation
 
@@ -57,11 +58,10 @@ def columns(edge_attr: Tensor) -> Tensor:
     return edge_attr.unsqueeze(1) if edge_attr.dim() == 1 else edge_attr
 
 
-def keep_edges(keep: Tensor, *rows: Any) -> list:
-    """Select from tensors with one row per edge, with no copy if all stay."""
-    if not torch.compiler.is_compiling() and keep.all():
-        return list(rows)
-    index = keep.nonzero().squeeze(1)
-    return [
-        None if row is None else row.index_select(0, index) for row in rows
-    ]
+def dropout_mask(layer: Any, graph: Graph, like: Tensor) -> Tensor | None:
+    """What dropout multiplies attention by. It draws as PyG's does."""
+    if not (layer.training and layer.dropout):
+        return None
+    return F.dropout(
+        like.new_ones(graph.num_edges, layer.heads), layer.dropout
+    )

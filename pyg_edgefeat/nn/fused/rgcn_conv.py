@@ -29,8 +29,6 @@ class RGCNConv(Fused, pyg.RGCNConv):
     node features, it looks up one row of the weights for each edge.
     """
 
-    min_edges = 0
-
     def obstacle(
         self, x: Any = None, edge_index: Any = None, edge_type: Any = None
     ) -> str | None:

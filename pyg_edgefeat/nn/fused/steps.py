@@ -1,4 +1,4 @@
-"""Steps that several of our layers have in common, as methods."""
+"""Steps that several of our layers have in common."""
 
 from typing import Any
 
@@ -6,22 +6,25 @@ from torch import Tensor
 from torch.nn import ReLU
 
 from pyg_edgefeat import ops
-from pyg_edgefeat.nn.fused.base import Fused, fast_path
 from pyg_edgefeat.nn.fused.obstacles import module_obstacle
 
+_NARROW = 32  # Edges up to this width are cheaper to project again than keep.
 
-@fast_path
+
 def add_ends(
-    self: Fused, src: Tensor, dst: Tensor, edge: Tensor, edge_index: Tensor
+    graph: ops.Graph,
+    src: Tensor,
+    dst: Tensor | None,
+    edge_attr: Tensor,
+    lin: Any,
+    slope: float = 1.0,
 ) -> Tensor:
-    graph = self.graph_of(edge_index, src.size(0), dst.size(0))
-    return ops.edge_add(graph, dst, src, edge)
-
-
-def activate(self: Any, x: Tensor, other: Tensor | None = None) -> Tensor:
-    if is_relu(self.act):
-        return ops.rectify(x, other)
-    return self.definition.activate(self, x if other is None else x + other)
+    """`LeakyReLU(src[j] + dst[i] + lin(edge_attr))` for each edge."""
+    if edge_attr.size(1) > _NARROW or module_obstacle(lin):
+        z = ops.edge_add(graph, dst, src, lin(edge_attr))
+        return z if slope == 1 else ops.rectify(z, None, slope)
+    terms = dst, src, edge_attr, lin.weight.t(), lin.bias
+    return ops.rectified_add(graph, *terms, slope).to(src.dtype)
 
 
 def is_relu(module: Any) -> bool:

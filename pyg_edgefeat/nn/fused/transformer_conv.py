@@ -1,8 +1,6 @@
-import math
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric import nn as pyg
 
@@ -13,7 +11,13 @@ from pyg_edgefeat.nn.fused.obstacles import (
     call_obstacle,
     module_obstacle,
 )
-from pyg_edgefeat.nn.fused.pyg_base import Nodes, aggregated, unpack
+from pyg_edgefeat.nn.fused.pyg_base import (
+    Nodes,
+    aggregated,
+    dropout_mask,
+    unpack,
+)
+from pyg_edgefeat.ops.attention import dot_weights
 
 
 class TransformerConv(Fused, pyg.TransformerConv):
@@ -22,9 +26,6 @@ class TransformerConv(Fused, pyg.TransformerConv):
     No edge is projected. Queries move into the space of the edge features,
     and the projection follows the weighted sum.
     """
-
-    min_edges = 2500
-    needs_width = True
 
     def obstacle(
         self,
@@ -56,23 +57,13 @@ class TransformerConv(Fused, pyg.TransformerConv):
         key = self.lin_key(x_src).unflatten(1, heads)
         value = self.lin_value(x_src).unflatten(1, heads)
 
-        score = ops.edge_dot(graph, query, key)
+        weight = None
         if edge_attr is not None:
-            edges = edge_attr.to(query.dtype).unsqueeze(1)
-            incidence = graph.incidence()
             weight = self.lin_edge.weight.unflatten(0, heads)
-            edge_query = _per_head(query, weight)
-            score = score + ops.edge_dot(incidence, edge_query, edges)
-        alpha = ops.edge_softmax(
-            graph, score / math.sqrt(self.out_channels), 1.0
-        )
-
-        kept = F.dropout(alpha, self.dropout, self.training)
-        out = ops.neighbor_sum(graph, kept, value)
-        if edge_attr is not None:
-            pooled = ops.neighbor_sum(incidence, kept, edges)
-            out = out + _per_head(pooled, weight.mT)
-        out = aggregated(self, graph, out)
+        keep = dropout_mask(self, graph, query)
+        edges = edge_attr, weight
+        out = ops.dot_attention(graph, query, key, value, *edges, keep)
+        out = aggregated(self, graph, out.to(value.dtype))
         out = out.flatten(1) if self.concat else out.mean(dim=1)
 
         if self.root_weight:
@@ -84,15 +75,5 @@ class TransformerConv(Fused, pyg.TransformerConv):
                 beta = self.lin_beta(both).sigmoid()
                 out = beta * skip + (1 - beta) * out
         if isinstance(return_attention_weights, bool):
-            return out, (edge_index, alpha)
+            return out, (edge_index, dot_weights(graph, query, key, *edges))
         return out
-
-
-def _per_head(x: Tensor, weight: Tensor) -> Tensor:
-    """Multiply `[N, H, A]` by `[H, A, B]`, head by head."""
-    heads, _, width = weight.shape
-    if heads * min(weight.shape[1:]) > 64:
-        return torch.einsum('nha,hab->nhb', x, weight)
-    # Narrow products are faster as one, in spite of its zeros.
-    joint = torch.block_diag(*weight)
-    return ops.linear(x.flatten(1), joint.t()).unflatten(1, (heads, width))

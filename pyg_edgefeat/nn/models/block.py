@@ -10,6 +10,8 @@ from torch_geometric.nn import BatchNorm
 from pyg_edgefeat import ops
 from pyg_edgefeat.nn.factory import AdaptedConv
 from pyg_edgefeat.nn.fused.linear import Linear
+from pyg_edgefeat.nn.fused.obstacles import module_obstacle
+from pyg_edgefeat.nn.fused.update import fused_update
 from pyg_edgefeat.nn.pool.aggregations import mean_and_count
 from pyg_edgefeat.utils import is_static
 
@@ -39,10 +41,17 @@ class Dropout(torch.nn.Dropout):
     """
 
     def forward(self, input: Tensor) -> Tensor:
-        if not self.training or self.p == 0 or not input.is_cpu:
+        if not input.is_cpu:
             return super().forward(input)
-        keep = torch.rand(input.shape).ge_(self.p).div_(1 - self.p)
-        return input * keep.to(input.dtype)
+        keep = self.draw(input)
+        return input if keep is None else input * keep
+
+    def draw(self, like: Tensor) -> Optional[Tensor]:
+        r"""Returns the factors of one call on the CPU, if any."""
+        if not self.training or self.p == 0:
+            return None
+        keep = torch.rand(like.shape).ge_(self.p).div_(1 - self.p)
+        return keep.to(like.dtype)
 
 
 class EdgesToNodes(Module):
@@ -104,8 +113,13 @@ class Update(Module):
         self.dropout = Dropout(dropout)
 
     def forward(self, old: Tensor, new: Tensor) -> Tensor:
+        residual = old if old.shape == new.shape else None
+        if not module_obstacle(self.dropout, kinds=(Dropout,)):
+            out = fused_update(self.norm, new, residual, self.dropout.draw)
+            if out is not None:
+                return out
         new = self.dropout(ops.rectify(self.norm(new)))
-        return old + new if old.shape == new.shape else new
+        return new if residual is None else residual + new
 
 
 class Block(Module):

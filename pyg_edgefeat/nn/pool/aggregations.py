@@ -7,8 +7,6 @@ from torch_geometric.typing import OptTensor
 from torch_geometric.utils import degree, scatter
 
 from pyg_edgefeat import ops
-from pyg_edgefeat.nn.pool.blocks import Blocks
-from pyg_edgefeat.utils import is_static
 
 #: On fewer numbers than this, sorting the rows costs more than kernels gain.
 MIN_ELEMENTS = 300_000
@@ -74,14 +72,10 @@ class GraphMax(GraphAggregation):
     """
 
     def read(self, graph: ops.Graph, x: Tensor) -> Tensor:
-        if is_static():  # The number of blocks depends on the data.
-            return scatter(x, graph.target, 0, graph.num_targets, 'max')
-        blocks = Blocks(graph.target, graph.num_targets)
-        best = blocks.pad(x, fill=-torch.inf).max(dim=1).values
-        return blocks.reduce(best, 'max')
+        return ops.sum_and_max(graph, x)[:, 1]
 
 
-class GraphMixed(GraphMax):
+class GraphMixed(GraphAggregation):
     r"""Joins :math:`\sum / \sqrt{ns}`, a quarter of the maximum, and
     :math:`\log((n + 1) / (s + 1))`, for :math:`n` rows where :math:`s` are
     usual.
@@ -97,11 +91,12 @@ class GraphMixed(GraphMax):
         self.out_channels = 2 * channels + 1
 
     def read(self, graph: ops.Graph, x: Tensor) -> Tensor:
-        count = degree(graph.target, graph.num_targets).unsqueeze(1)
+        count = ops.in_degree(graph).unsqueeze(1)
         count = count.to(torch.promote_types(x.dtype, count.dtype))
+        total, best = ops.sum_and_max(graph, x).unbind(dim=1)
         parts = (
-            sum_rows(graph, x) * (count.clamp(min=1) * self.mean_size).rsqrt(),
-            super().read(graph, x) / 4,  # Or it drowns the sum.
+            total * (count.clamp(min=1) * self.mean_size).rsqrt(),
+            best / 4,  # Or it drowns the sum.
             ((count + 1) / (self.mean_size + 1)).log(),
         )
         return torch.cat(parts, dim=1).to(x.dtype)

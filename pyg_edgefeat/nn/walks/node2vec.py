@@ -12,6 +12,7 @@ from torch_geometric.data import Data
 from tqdm import tqdm
 
 from pyg_edgefeat.nn.walks.adjacency import adjacency
+from pyg_edgefeat.ops.buffers import empty
 
 _MIN_STEPS = 1000  # Small graphs take fewer walks per step to have as many.
 _NODES_PER_STEP = 8192  # The most, so that a step's gradients stay in cache.
@@ -104,14 +105,15 @@ class Node2Vec:
         :obj:`data.edge_index`. A node that no walk visits, such as an
         isolated one, has zeros.
         """
-        from pyg_edgefeat.ops.cpu.memory import empty
         from pyg_edgefeat.ops.cpu.walks.skip_gram import SkipGram
 
         walk, degree = self._walker(data)
         num_nodes, starts = len(degree), degree.nonzero()[0]
         device = data.edge_index.device
         if len(starts) == 0:
-            return empty(num_nodes, self.dim).zero_().to(device)
+            return torch.zeros(
+                num_nodes, self.dim, dtype=torch.float32, device=device
+            )
 
         rng = np.random.default_rng(self.seed)
         total = len(starts) * int(self.walks_per_node)
@@ -125,7 +127,7 @@ class Node2Vec:
                 key = rng.integers(2**63)
                 yield walk(order[i : i + size], self.walk_length, key)
 
-        table = empty(2 * num_nodes, self.dim).numpy()
+        table = empty(2 * num_nodes, self.dim)
         rng.random(dtype=np.float32, out=table)
         table -= 0.5
         table /= self.dim

@@ -3,65 +3,113 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
+from numpy import ndarray
 
-from pyg_edgefeat.ops.cpu.functions import add, leaky_relu, relu, through_relu
+from pyg_edgefeat.ops.arrays import on_arrays
+from pyg_edgefeat.ops.cpu.functions import add, rectified, through_rectified
 from pyg_edgefeat.ops.cpu.gemm import ROWS, TILE, copy_row, gemm, prefetch_rows
+from pyg_edgefeat.ops.cpu.heads import head_dot, head_dot_backward
 from pyg_edgefeat.ops.cpu.kernel import Kernel, even_share, num_parts
-from pyg_edgefeat.ops.cpu.memory import empty, optional, sum_parts, zeros
-from pyg_edgefeat.ops.cpu.simd import CPU_NAME, LANES, full, load, store, where
-
-BEATS_BLAS = (
-    CPU_NAME.startswith('znver')
-    and LANES == 32
-    and torch.backends.mkl.is_available()
+from pyg_edgefeat.ops.cpu.memory import (
+    Array,
+    column_sums,
+    copy,
+    empty,
+    optional,
+    sum_parts,
+    zeros,
 )
+from pyg_edgefeat.ops.cpu.simd import CPU_NAME, LANES, full, load, store
+from pyg_edgefeat.ops.dense import NARROW
+
+#: Whether PyTorch's BLAS is MKL on an AMD processor. With AVX-512 it runs at
+#: half speed. With AVX2 it is as fast as `gemm`, but splits a product so that
+#: rows move between the cores' caches.
+_MKL_ON_AMD = (
+    CPU_NAME.startswith('znver') and torch.backends.mkl.is_available()
+)
+_CACHED = 1 << 17  # The elements of a matrix that stays in L2.
 _DEPTH = 256  # Rows of the right factor that are swept together.
 _SPAN = 32  # Rows of both factors of a weight's gradient that stay in L1.
+_THIN = 32  # Up to this width of either factor, BLAS is slow at that gradient.
 
 
-def matmul(x: Tensor, matrix: Tensor, bias: Tensor | None) -> Tensor:
-    out = empty(len(x), matrix.shape[1])
-    shift = None if bias is None else bias.float().contiguous()[None]
-    parts = num_parts(x.numel() + out.numel())
-    _matmul(
-        parts, x.contiguous(), matrix.contiguous(), optional(shift, 2), out
+def beats_blas(rows: int, matrix_size: int) -> bool:
+    """Whether `gemm` multiplies so many rows by such a matrix the faster."""
+    return _MKL_ON_AMD and (
+        LANES == 32 or (matrix_size <= _CACHED and rows * matrix_size >= 4e7)
     )
-    return out
 
 
+@on_arrays
+def linear(x: ndarray, weight: ndarray, bias: Array) -> ndarray:
+    if len(weight) <= NARROW and bias is None:
+        return head_dot(x[:, None], weight)
+    return _product(x, weight.T, bias)
+
+
+@on_arrays
 def linear_backward(
-    grad: Tensor, needs: Sequence[bool], x: Tensor, weight: Tensor
+    grad: ndarray, needs: Sequence[bool], x: ndarray, weight: ndarray
 ) -> tuple:
-    grad = grad.contiguous()
-    d_x = matmul(grad, weight, None) if needs[0] else None
+    if len(weight) <= NARROW and not needs[2]:
+        d_x = empty(*x.shape) if needs[0] else None
+        rows = None if d_x is None else d_x[:, None]
+        return (
+            d_x,
+            head_dot_backward(grad, x[:, None], weight, rows, fill=True),
+            None,
+        )
+    d_x = _product(grad, weight, None) if needs[0] else None
     if not (needs[1] or needs[2]):
         return d_x, None, None
+    if min(weight.shape) > _THIN and not beats_blas(len(x), weight.size):
+        d_bias = column_sums(grad) if needs[2] else None
+        return d_x, _blas(grad.T, x, None), d_bias
 
     # Each part sums a product of its own, so few rows are worth few parts.
-    parts = min(num_parts(x.numel() + grad.numel()), -(-len(x) // TILE))
+    parts = min(num_parts(x.size + grad.size), -(-len(x) // TILE))
     d_biases = zeros(parts, len(weight)) if needs[2] else None
     # Vectors run along the product's rows, which must not be too short.
     flip = x.shape[1] < min(len(weight), LANES)
     d_weights = empty(parts, *(weight.shape[::-1] if flip else weight.shape))
-    _outer(parts, grad, x.contiguous(), flip, d_weights, optional(d_biases, 2))
+    _outer(parts, grad, x, flip, d_weights, optional(d_biases, 2))
     d_weight = sum_parts(d_weights)
     d_bias = None if d_biases is None else sum_parts(d_biases)
-    return d_x, d_weight.t() if flip else d_weight, d_bias
+    return d_x, d_weight.T if flip else d_weight, d_bias
 
 
-def rectify(x: Tensor, other: Tensor | None, slope: float) -> Tensor:
-    out = empty(*x.shape)
-    term = optional(None if other is None else other.contiguous(), 2)
-    _rectify(num_parts(x.numel()), x.contiguous(), term, slope, out)
+def _product(a: ndarray, b: ndarray, bias: Array) -> ndarray:
+    if not beats_blas(len(a), b.size):
+        return _blas(a, b, bias)
+    out = empty(len(a), b.shape[1])
+    shift = optional(None if bias is None else bias[None], 2)
+    b = b if b.flags.c_contiguous else copy(b)
+    _matmul(num_parts(a.size + out.size), a, b, shift, out)
     return out
 
 
-def rectify_backward(grad: Tensor, out: Tensor, slope: float) -> Tensor:
+def _blas(a: ndarray, b: ndarray, bias: Array) -> ndarray:
+    out = empty(len(a), b.shape[1])
+    if bias is None:
+        torch.mm(*map(torch.from_numpy, (a, b)), out=torch.from_numpy(out))
+    else:
+        terms = map(torch.from_numpy, (bias, a, b))
+        torch.addmm(*terms, out=torch.from_numpy(out))
+    return out
+
+
+@on_arrays
+def rectify(x: ndarray, other: Array, slope: float) -> ndarray:
+    out = empty(*x.shape)
+    _rectify(num_parts(x.size), x, optional(other, 2), slope, out)
+    return out
+
+
+@on_arrays
+def rectify_backward(grad: ndarray, out: ndarray, slope: float) -> ndarray:
     d_x = empty(*out.shape)
-    _rectify_backward(
-        num_parts(out.numel()), grad.contiguous(), out, slope, d_x
-    )
+    _rectify_backward(num_parts(out.size), grad, out, slope, d_x)
     return d_x
 
 
@@ -73,7 +121,7 @@ def _rectify(part, parts, x, other, slope, out):
             z = load(x, row, c)
             if other.size:
                 z += load(other, row, c)
-            store(leaky_relu(z, slope) if slope else relu(z), out, row, c)
+            store(rectified(z, slope), out, row, c)
 
 
 @Kernel
@@ -82,15 +130,13 @@ def _rectify_backward(part, parts, grad, out, slope, d_x):
     for row in range(start, stop):
         for c in range(0, out.shape[1], LANES):
             y, g = load(out, row, c), load(grad, row, c)
-            g = where(y > 0.0, g, g * slope) if slope else through_relu(y, g)
-            store(g, d_x, row, c)
+            store(through_rectified(y, g, slope), d_x, row, c)
 
 
 @Kernel
 def _matmul(part, parts, x, matrix, bias, out):
     start, stop = even_share(part, parts, len(x))
-    # A matrix that stays in L2 can be swept for every few rows.
-    small = matrix.size <= 1 << 17
+    small = matrix.size <= _CACHED  # It can be swept for every few rows.
     step = ROWS if small else TILE
     for first in range(start, stop, step):
         last = min(first + step, stop)

@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy import ndarray
-from torch import Tensor
 
 from pyg_edgefeat.ops.cpu.kernel import Kernel, inline
 from pyg_edgefeat.ops.cpu.topology import (
@@ -17,7 +16,7 @@ NODE = 2  # A third column of `entries`: the node that they were sorted by.
 
 
 def by_type(
-    graph: Graph, end: int, edge_type: Tensor, num_types: int, parts: int
+    graph: Graph, end: int, edge_type: ndarray, num_types: int, parts: int
 ) -> tuple[ndarray, ndarray]:
     """Sort each part's edges by type, then by their `end`.
 

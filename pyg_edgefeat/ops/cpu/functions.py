@@ -7,8 +7,10 @@ from numpy import ndarray
 
 from pyg_edgefeat.ops.cpu.kernel import inline
 from pyg_edgefeat.ops.cpu.simd import (
+    LANES,
     Vector,
     as_exponent,
+    full,
     load,
     prefetch,
     store,
@@ -68,6 +70,19 @@ def leaky_relu(x: Vector, slope: float) -> Vector:
 
 
 @inline
+def rectified(x: Vector, slope: float) -> Vector:
+    """Either ReLU. They differ at minus infinity, with a slope of zero."""
+    return leaky_relu(x, slope) if slope else relu(x)
+
+
+@inline
+def through_rectified(x: Vector, grad: Vector, slope: float) -> Vector:
+    return (
+        where(x > 0.0, grad, grad * slope) if slope else through_relu(x, grad)
+    )
+
+
+@inline
 def maximum(a: Vector, b: Vector) -> Vector:
     return where(a == a, where(a > b, a, b), a)
 
@@ -83,8 +98,24 @@ def add(value: Vector, array: ndarray, *index: int) -> None:
     store(load(array, *index) + value, array, *index)
 
 
+# A row is a contiguous array of shape `[slices, channels]`.
+
+
 @inline
-def prefetch_row(array: ndarray, row: int) -> None:
-    """Start to fetch `array[row]` of a contiguous 3D array."""
-    for offset in range(0, array.shape[1] * array.shape[2], 16):
-        prefetch(array, row, 0, offset)
+def add_row(row: ndarray, out: ndarray) -> None:
+    for s in range(len(row)):
+        for c in range(0, row.shape[1], LANES):
+            add(load(row, s, c), out, s, c)
+
+
+@inline
+def clear_row(row: ndarray) -> None:
+    for s in range(len(row)):
+        for c in range(0, row.shape[1], LANES):
+            store(full(0), row, s, c)
+
+
+@inline
+def prefetch_row(row: ndarray) -> None:
+    for offset in range(0, row.shape[0] * row.shape[1], 16):
+        prefetch(row, 0, offset)

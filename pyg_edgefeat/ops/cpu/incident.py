@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-import torch
-from torch import Tensor
+import numpy as np
+from numpy import ndarray
 
 from pyg_edgefeat.ops.cpu.incident_attention import (  # noqa: F401
     incident_attention,
@@ -17,15 +17,15 @@ from pyg_edgefeat.ops.cpu.topology import SOURCE, TARGET, ends, reverse
 from pyg_edgefeat.ops.graph import Graph
 
 
-def reverse_edges(graph: Graph) -> Tensor:
-    return torch.from_numpy(reverse(graph)).long()
+def reverse_edges(graph: Graph) -> ndarray:
+    return reverse(graph).astype(np.int64)
 
 
 def non_backtracking_sum(
-    graph: Graph, edge: Tensor, end: int = TARGET
-) -> Tensor:
+    graph: Graph, edge: ndarray, end: int = TARGET
+) -> ndarray:
     out, sums = empty(*edge.shape), edge_sum(graph, edge, end)
-    parts = num_parts(edge.numel())
+    parts = num_parts(edge.size)
     _all_but_reverse(
         parts, ends(graph), 1 - end, reverse(graph), sums, edge, out
     )
@@ -33,7 +33,7 @@ def non_backtracking_sum(
 
 
 def non_backtracking_sum_backward(
-    grad: Tensor, needs: Sequence[bool], graph: Graph, edge: Tensor
+    grad: ndarray, needs: Sequence[bool], graph: Graph, edge: ndarray
 ) -> tuple:
     return (non_backtracking_sum(graph, grad, SOURCE),)
 

@@ -20,13 +20,11 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from numpy import ndarray
-from torch import Tensor
 
 from pyg_edgefeat.ops.cpu.functions import add, prefetch_row
 from pyg_edgefeat.ops.cpu.kernel import Kernel, inline, num_parts
-from pyg_edgefeat.ops.cpu.memory import empty
+from pyg_edgefeat.ops.cpu.memory import empty, sum_parts
 from pyg_edgefeat.ops.cpu.simd import LANES, full, load, store, total
 from pyg_edgefeat.ops.cpu.topology import (
     EDGE,
@@ -49,16 +47,16 @@ _EDGE_BITS = 2**32 - 1
 
 
 def incident_attention(
-    graph: Graph, query: Tensor, key: Tensor, value: Tensor, slope: float
-) -> tuple[Tensor, ...]:
+    graph: Graph, query: ndarray, key: ndarray, value: ndarray, slope: float
+) -> tuple[ndarray, ...]:
     if slope < 0:
         raise ValueError(
             f"'negative_slope' must not be negative (got {slope})"
         )
-    parts = num_parts(4 * key.numel() * max(value.shape[2], LANES))
+    parts = num_parts(4 * key.size * max(value.shape[2], LANES))
     ptr, entries = sorted_by(graph, TARGET)
-    order = torch.empty(key.shape[::-1], dtype=torch.int64, device='cpu')
-    _sort(parts, ptr, entries, key.detach().view(torch.int32), order)
+    order = np.empty(key.shape[::-1], np.int64)
+    _sort(parts, ptr, entries, key.view(np.int32), order)
 
     # For each edge and head: the top score, and the sum of weights below it.
     out, norm = empty(*value.shape), empty(*key.shape, 2)
@@ -70,30 +68,32 @@ def incident_attention(
 
 
 def incident_attention_backward(
-    grad: Tensor,
+    grad: ndarray,
     needs: Sequence[bool],
-    out: Tensor,
-    norm: Tensor,
-    order: Tensor,
+    out: ndarray,
+    norm: ndarray,
+    order: ndarray,
     graph: Graph,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
+    query: ndarray,
+    key: ndarray,
+    value: ndarray,
     slope: float,
 ) -> tuple:
-    parts = num_parts(4 * key.numel() * max(value.shape[2], LANES))
+    parts = num_parts(4 * key.size * max(value.shape[2], LANES))
     ptr, entries = sorted_by(graph, TARGET)
     args = ptr, order, reverse(graph), query, key, value, float(slope)
     tables = _tables(parts, ptr, value)
     edges = entries, *sorted_by(graph, SOURCE)
     grads = empty(2, *query.shape), empty(*key.shape), empty(*value.shape)
     _attend_backward(parts, *args, *tables, *edges, out, norm, grad, *grads)
-    return grads[0][TARGET] + grads[0][SOURCE], *grads[1:]
+    return sum_parts(grads[0]), *grads[1:]
 
 
-def _tables(parts: int, ptr: ndarray, value: Tensor) -> tuple[Tensor, ndarray]:
+def _tables(
+    parts: int, ptr: ndarray, value: ndarray
+) -> tuple[ndarray, ndarray]:
     """Room for the busiest node. Pages that stay untouched cost nothing."""
-    size = int(np.diff(ptr).max(initial=1))
+    size = int((ptr[1:] - ptr[:-1]).max(initial=1))
     return empty(parts, 4, size, value.shape[2]), np.empty((parts, size, 7))
 
 
@@ -141,7 +141,7 @@ def _running_sums(run, key, value, h, slope, rows, mass):
         store(full(0), rows, _BELOW, 0, c)
         store(full(0), rows, _ABOVE, last, c)
     for m in range(last):
-        prefetch_row(value, run[min(m + 8, last)] & _EDGE_BITS)
+        prefetch_row(value[run[min(m + 8, last)] & _EDGE_BITS])
         fade = _exp(slope * (mass[max(m - 1, 0), _KEY] - mass[m, _KEY]))
         mass[m, _FADE], mass[m + 1, _BELOW] = fade, fade * mass[m, _BELOW] + 1
         for c in range(0, value.shape[2], LANES):
@@ -192,7 +192,7 @@ def _attend(
                 _running_sums(run, key, value, h, slope, rows, mass)
             top_edge = run[-1] & _EDGE_BITS if len(run) > 0 else -1
             for p in range(end_ptr[i], end_ptr[i + 1]):
-                prefetch_row(out, entries[min(p + 8, len(entries) - 1), EDGE])
+                prefetch_row(out[entries[min(p + 8, len(entries) - 1), EDGE]])
                 k, j = entries[p, EDGE], entries[p, OTHER]
                 s = np.float64(query[k, h])
                 skip = reverse[k] if end == SOURCE else -1
@@ -273,8 +273,8 @@ def _attend_backward(
                 )
                 for p in range(end_ptr[i], end_ptr[i + 1]):
                     ahead = entries[min(p + 8, len(entries) - 1), EDGE]
-                    prefetch_row(grad, ahead)
-                    prefetch_row(out, ahead)
+                    prefetch_row(grad[ahead])
+                    prefetch_row(out[ahead])
                     k, j = entries[p, EDGE], entries[p, OTHER]
                     if end == SOURCE and i == j:
                         continue

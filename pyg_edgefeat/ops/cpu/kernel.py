@@ -22,7 +22,6 @@ import torch
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
-from torch import Tensor
 
 # Kernels allocate nothing, so they need no reference counts (`_nrt`).
 _njit: Callable = functools.partial(
@@ -33,6 +32,8 @@ _njit: Callable = functools.partial(
 function: Callable = _njit(no_cpython_wrapper=True)
 #: The same, for a function of an inner loop.
 inline: Callable = _njit(no_cpython_wrapper=True, forceinline=True)
+#: The same, for one that returns a view, which numba allows only in place.
+macro: Callable = _njit(no_cpython_wrapper=True, inline='always')
 
 # The address of OpenMP's entry point. Without it, parts run one by one.
 _FORK = ctypes.cast(
@@ -47,7 +48,8 @@ _team_size = torch.get_num_threads
 
 def num_parts(work: int) -> int:
     """How many threads `work`, in elements touched, is worth."""
-    return max(1, min(torch.get_num_threads(), work // _MIN_WORK_PER_PART))
+    parts = work // _MIN_WORK_PER_PART
+    return min(parts, torch.get_num_threads()) if parts > 1 else 1
 
 
 @inline
@@ -65,8 +67,8 @@ def _digest(folder: Path) -> str:
 class Kernel:
     """Decorates `body(part, parts, *args)`, to be called as `(parts, *args)`.
 
-    Tensors among `args` arrive as arrays, and must be contiguous. `variant`
-    tells apart, in the cache, closures that share their code.
+    Arrays among `args` must be contiguous. `variant` tells apart, in the
+    cache, closures that share their code.
     """
 
     def __init__(self, body: Callable, variant: str = '') -> None:
@@ -84,12 +86,8 @@ class Kernel:
             self.compiled.enable_caching()
 
     def __call__(self, parts: int, *args: Any) -> None:
-        arrays = [
-            arg.numpy(force=True) if isinstance(arg, Tensor) else arg
-            for arg in args
-        ]
         threads = _team_size() if parts > 1 and _FORK else 1
-        self.compiled(_FORK or 0, threads, parts, *arrays)
+        self.compiled(_FORK or 0, threads, parts, *args)
 
 
 _run: Any = None  # Each kernel's copy of `_entry` has its own.

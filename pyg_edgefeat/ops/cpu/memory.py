@@ -1,39 +1,44 @@
-"""Buffers for kernels."""
-
-import math
+"""Arrays for kernels."""
 
 import numpy as np
 import torch
-from torch import Tensor
+from numpy import ndarray
 
-from pyg_edgefeat.ops import buffers
+from pyg_edgefeat.ops.buffers import LARGE, empty
 
-_LARGE = 1 << 18  # Elements, from which a buffer is worth keeping.
-
-
-def empty(*shape: int) -> Tensor:
-    """An uninitialised float32 tensor."""
-    size = math.prod(shape)
-    if size < _LARGE:
-        return torch.empty(shape, dtype=torch.float32, device='cpu')
-    return torch.from_numpy(buffers.take(size).reshape(shape))
-
-
-def zeros(*shape: int) -> Tensor:
-    return empty(*shape).zero_()
-
+Array = ndarray | None
 
 _ABSENT = [np.empty((0,) * dims, np.float32) for dims in range(5)]
 
 
-def optional(tensor: Tensor | None, dims: int) -> Tensor | np.ndarray:
-    """An empty array for `None`, so that one compilation serves both cases."""
-    return _ABSENT[dims] if tensor is None else tensor
-
-
-def sum_parts(partial: Tensor) -> Tensor:
-    """Add up what each part has accumulated on its own."""
-    out, *others = partial.unbind()
-    for other in others:
-        out = out + other
+def zeros(*shape: int) -> ndarray:
+    out = empty(*shape)
+    if out.size < LARGE:
+        out.fill(0)
+    else:
+        torch.from_numpy(out).zero_()  # On all threads.
     return out
+
+
+def copy(array: ndarray) -> ndarray:
+    """A contiguous copy, say of a transposed matrix."""
+    out = empty(*array.shape)
+    out[...] = array
+    return out
+
+
+def optional(array: Array, dims: int) -> ndarray:
+    """An empty array for `None`, so that one compilation serves both cases."""
+    return _ABSENT[dims] if array is None else array
+
+
+def sum_parts(partial: ndarray) -> ndarray:
+    """Add up what each part has accumulated on its own."""
+    if len(partial) == 1:
+        return partial[0]
+    return np.add.reduce(partial, out=empty(*partial.shape[1:]))
+
+
+def column_sums(rows: ndarray) -> ndarray:
+    """The sum over the first dimension, by PyTorch's cascade."""
+    return torch.from_numpy(rows).sum(dim=0).numpy()

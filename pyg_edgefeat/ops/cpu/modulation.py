@@ -7,14 +7,19 @@ edge and its targets once each, in cache, and again in backward.
 from collections.abc import Sequence
 
 import numpy as np
-from torch import Tensor
+from numpy import ndarray
 
 from pyg_edgefeat.ops.cpu.edge_types import NODE, by_type, fill_scale
-from pyg_edgefeat.ops.cpu.functions import add, relu, through_relu
+from pyg_edgefeat.ops.cpu.functions import (
+    add,
+    prefetch_row,
+    relu,
+    through_relu,
+)
 from pyg_edgefeat.ops.cpu.gemm import TILE, copy_row, gemm, prefetch_rows
 from pyg_edgefeat.ops.cpu.kernel import Kernel, function, inline, num_parts
-from pyg_edgefeat.ops.cpu.memory import empty, sum_parts, zeros
-from pyg_edgefeat.ops.cpu.partial_sums import merge, source_spans
+from pyg_edgefeat.ops.cpu.memory import copy, empty, sum_parts, zeros
+from pyg_edgefeat.ops.cpu.partial_sums import PartialSums, clear_sums, row_of
 from pyg_edgefeat.ops.cpu.simd import LANES, load, store
 from pyg_edgefeat.ops.cpu.topology import EDGE, OTHER, TARGET
 from pyg_edgefeat.ops.graph import Graph
@@ -22,14 +27,14 @@ from pyg_edgefeat.ops.graph import Graph
 
 def typed_modulated_sum(
     graph: Graph,
-    edge_type: Tensor,
-    target: Tensor,
-    source: Tensor,
-    film: Tensor,
-    bias: Tensor,
-    weight: Tensor,
+    edge_type: ndarray,
+    target: ndarray,
+    source: ndarray,
+    film: ndarray,
+    bias: ndarray,
+    weight: ndarray,
     mean: bool,
-) -> tuple[Tensor, Tensor]:
+) -> tuple[ndarray, ndarray]:
     parts = num_parts(graph.num_edges * sum(weight.shape[1:]))
     edges = by_type(graph, TARGET, edge_type, len(weight), parts)
     scale, out = empty(graph.num_edges), zeros(len(target), weight.shape[2])
@@ -40,62 +45,61 @@ def typed_modulated_sum(
 
 
 def typed_modulated_sum_backward(
-    grad: Tensor,
+    grad: ndarray,
     needs: Sequence[bool],
-    scale: Tensor,
+    scale: ndarray,
     graph: Graph,
-    edge_type: Tensor,
-    target: Tensor,
-    source: Tensor,
-    film: Tensor,
-    bias: Tensor,
-    weight: Tensor,
+    edge_type: ndarray,
+    target: ndarray,
+    source: ndarray,
+    film: ndarray,
+    bias: ndarray,
+    weight: ndarray,
     mean: bool,
 ) -> tuple:
     work = graph.num_edges * sum(weight.shape[1:])
     # Each part clears and sums a gradient of all the matrices.
-    parts = min(num_parts(work), 2 + work // max(weight.numel(), 1))
-    spans = source_spans(graph, parts)
-    parts = len(spans)
+    parts = min(num_parts(work), 2 + work // max(weight.size, 1))
+    d_source = PartialSums(graph, parts, 1, source.shape[1])
+    parts = d_source.parts
     edges = by_type(graph, TARGET, edge_type, len(weight), parts)
     inputs = _inputs(parts, target, source, film, bias, weight)
 
-    flat = film.flatten(2), bias.flatten(1), weight
-    transposed = flat[0].mT.contiguous(), weight.mT.contiguous()
+    flat = inputs[2:5]
+    transposed = copy(flat[0].swapaxes(1, 2)), copy(weight.swapaxes(1, 2))
     d_target = zeros(*target.shape)
-    d_sources = zeros(int(spans[-1, 2]), source.shape[1])
     d_weights = [zeros(parts, *tensor.shape) for tensor in flat]
-    d_films = empty(parts, TILE, flat[1].shape[1])
+    d_films = empty(parts, TILE, *bias.shape[1:])
     _backward(
-        parts, *edges, scale, inputs, grad, spans, *transposed, d_films,
-        d_films.unflatten(2, bias.shape[1:]), d_target, d_sources, *d_weights,
+        parts, *edges, scale, inputs, grad, *transposed, _flat(d_films),
+        d_films, d_target, d_source.arrays, *d_weights,
     )  # fmt: skip
 
-    d_source = empty(*source.shape)
-    merge(parts, spans, d_sources.unsqueeze(1), d_source.unsqueeze(1))
     d_film, d_bias, d_weight = map(sum_parts, d_weights)
-    d_film, d_bias = d_film.view_as(film), d_bias.view_as(bias)
-    return None, d_target, d_source, d_film, d_bias, d_weight
+    d_film, d_bias = d_film.reshape(film.shape), d_bias.reshape(bias.shape)
+    return None, d_target, d_source.merged()[:, 0], d_film, d_bias, d_weight
 
 
 def _inputs(
     parts: int,
-    target: Tensor,
-    source: Tensor,
-    film: Tensor,
-    bias: Tensor,
-    weight: Tensor,
+    target: ndarray,
+    source: ndarray,
+    film: ndarray,
+    bias: ndarray,
+    weight: ndarray,
 ) -> tuple:
     """The op's tensors, and each part's tiles, as `_project` takes them."""
     films = empty(parts, TILE, *bias.shape[1:])
-    tensors = (
-        *(target, source, film.flatten(2), bias.flatten(1), weight),
+    return (
+        *(target, source, _flat(film), _flat(bias), weight),
         *(empty(parts, TILE, t.shape[-1]) for t in (target, source, weight)),
-        *(films.flatten(2), films),
+        *(_flat(films), films, np.empty((parts, TILE), np.int32)),
     )
-    return *(t.numpy(force=True) for t in tensors), np.empty(
-        (parts, TILE), np.int32
-    )
+
+
+def _flat(array: ndarray) -> ndarray:
+    """With shift and scale in one dimension."""
+    return array.reshape(*array.shape[:-2], 2 * array.shape[-1])
 
 
 @function
@@ -119,11 +123,13 @@ def _project(part, r, entries, inputs):
 
 
 @inline
-def _prefetch(entries, p, by_target, by_source, shift):
+def _prefetch(entries, p, inputs):
+    """Start to fetch both ends of an edge of the next tile, and name them."""
     p = min(p + TILE, len(entries) - 1)
-    i, j = entries[p, NODE], entries[p, OTHER] + shift
-    prefetch_rows(by_target, i, i + 1)
-    prefetch_rows(by_source, j, j + 1)
+    i, j = entries[p, NODE], entries[p, OTHER]
+    prefetch_rows(inputs[0], i, i + 1)
+    prefetch_rows(inputs[1], j, j + 1)
+    return i, j
 
 
 @Kernel
@@ -134,7 +140,7 @@ def _forward(part, parts, ptr, entries, scale, inputs, out):
             tile = typed[first : first + TILE]
             _, _, values, films, row = _project(part, r, tile, inputs)
             for t in range(len(tile)):
-                _prefetch(typed, first + t, inputs[0], inputs[1], 0)
+                _prefetch(typed, first + t, inputs)
                 share, film = scale[tile[t, EDGE]], films[row[t]]
                 for c in range(0, out.shape[1], LANES):
                     z = load(film, 0, c) + load(film, 1, c) * load(
@@ -145,10 +151,10 @@ def _forward(part, parts, ptr, entries, scale, inputs, out):
 
 @Kernel
 def _backward(
-    part, parts, ptr, entries, scale, inputs, grad, spans, film_t, weight_t,
+    part, parts, ptr, entries, scale, inputs, grad, film_t, weight_t,
     d_flat, d_films, d_target, d_source, d_film, d_bias, d_weight,
 ):  # fmt: skip
-    shift = spans[part, 2] - spans[part, 1]
+    clear_sums(d_source, part)
     for r in range(ptr.shape[1] - 2):
         typed = entries[ptr[part, r] : ptr[part, r + 1]]
         for first in range(0, len(typed), TILE):
@@ -158,8 +164,9 @@ def _backward(
             )
             d_rows = d_flat[part, : len(targets)]
             for t in range(len(tile)):
-                _prefetch(typed, first + t, inputs[0], inputs[1], 0)
-                _prefetch(typed, first + t, grad, d_source, shift)
+                i, j = _prefetch(typed, first + t, inputs)
+                prefetch_rows(grad, i, i + 1)
+                prefetch_row(row_of(d_source, part, j))
                 share, film = scale[tile[t, EDGE]], films[row[t]]
                 d_row, new = (
                     d_films[part, row[t]],
@@ -182,7 +189,7 @@ def _backward(
             gemm(d_rows, film_t[r], targets, False)
             gemm(values, weight_t[r], sources, False)
             for t in range(len(tile)):
-                _add_row(sources, t, d_source, tile[t, OTHER] + shift)
+                _add_row(sources, t, row_of(d_source, part, tile[t, OTHER]), 0)
                 if t == 0 or row[t] != row[t - 1]:
                     _add_row(targets, row[t], d_target, tile[t, NODE])
                     _add_row(d_rows, row[t], d_bias[part], r)

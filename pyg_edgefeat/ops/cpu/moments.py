@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from torch import Tensor
+from numpy import ndarray
 
 from pyg_edgefeat.ops.cpu.functions import maximum, minimum
 from pyg_edgefeat.ops.cpu.kernel import Kernel, even_share, inline, num_parts
@@ -22,27 +22,27 @@ _SUM, _MEAN, _MIN, _MAX, _VAR, _STD = range(len(MOMENTS))
 _CENTER, _LOW, _HIGH, _SQUARES, _AT_LOW, _AT_HIGH, _SHARED = range(7)
 
 
-def moments(graph: Graph, *args: Any) -> tuple[Tensor, Tensor]:
+def moments(graph: Graph, *args: Any) -> tuple[ndarray, ndarray]:
     terms, codes = Terms(*args[:-1]), _codes(args[-1])
     channels = terms.source.shape[1]
     stats = _SWEEP.forward(graph, terms, (6, channels))
     out = empty(graph.num_targets, len(codes), channels)
     ptr = sorted_by(graph, TARGET)[0]
-    _finish(num_parts(stats.numel()), ptr, stats, codes, out)
+    _finish(num_parts(stats.size), ptr, stats, codes, out)
     return out, stats
 
 
 def moments_backward(
-    grad: Tensor,
+    grad: ndarray,
     needs: Sequence[bool],
-    stats: Tensor,
+    stats: ndarray,
     graph: Graph,
     *args: Any,
 ) -> tuple:
     terms, codes = Terms(*args[:-1]), _codes(args[-1])
     factors = empty(graph.num_targets, 7, stats.shape[2])
     ptr = sorted_by(graph, TARGET)[0]
-    _factors(num_parts(stats.numel()), ptr, stats, codes, grad, factors)
+    _factors(num_parts(stats.size), ptr, stats, codes, grad, factors)
     return _SWEEP.backward(factors, needs[2:], graph, terms)[:4]
 
 

@@ -9,13 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy import ndarray
-from torch import Tensor
 
 from pyg_edgefeat.ops.cpu.edge_types import NODE, by_type, fill_scale
 from pyg_edgefeat.ops.cpu.functions import add
 from pyg_edgefeat.ops.cpu.gemm import TILE, copy_row, gemm
 from pyg_edgefeat.ops.cpu.kernel import Kernel, num_parts
-from pyg_edgefeat.ops.cpu.memory import empty, optional, sum_parts, zeros
+from pyg_edgefeat.ops.cpu.memory import copy, empty, optional, sum_parts, zeros
 from pyg_edgefeat.ops.cpu.simd import LANES, full, load, prefetch, store
 from pyg_edgefeat.ops.cpu.topology import (
     EDGE,
@@ -27,8 +26,8 @@ from pyg_edgefeat.ops.graph import Graph
 
 
 def typed_sum(
-    graph: Graph, edge_type: Tensor, x: Tensor, weight: Tensor, mean: bool
-) -> tuple[Tensor, Tensor]:
+    graph: Graph, edge_type: ndarray, x: ndarray, weight: ndarray, mean: bool
+) -> tuple[ndarray, ndarray]:
     scale = empty(graph.num_edges)
     out = zeros(graph.num_targets, weight.shape[2])
     parts = num_parts(graph.num_edges * sum(weight.shape[1:]))
@@ -39,35 +38,44 @@ def typed_sum(
 
 
 def typed_sum_backward(
-    grad: Tensor,
+    grad: ndarray,
     needs: Sequence[bool],
-    scale: Tensor,
+    scale: ndarray,
     graph: Graph,
-    edge_type: Tensor,
-    x: Tensor,
-    weight: Tensor,
+    edge_type: ndarray,
+    x: ndarray,
+    weight: ndarray,
     mean: bool,
 ) -> tuple:
     work = graph.num_edges * sum(weight.shape[1:])
     parts = num_parts(work)
     if needs[2]:  # Each part clears and sums a gradient of all the matrices.
-        parts = min(parts, 2 + work // max(weight.numel(), 1))
+        parts = min(parts, 2 + work // max(weight.size, 1))
     edges = by_type(graph, SOURCE, edge_type, len(weight), parts)
     d_x = zeros(*x.shape) if needs[1] else None
     d_weights = zeros(parts, *weight.shape) if needs[2] else None
-    _run(parts, edges, scale, grad, weight.mT.contiguous(), d_x, x, d_weights)
+    _run(
+        parts,
+        edges,
+        scale,
+        grad,
+        copy(weight.swapaxes(1, 2)),
+        d_x,
+        x,
+        d_weights,
+    )
     return None, d_x, None if d_weights is None else sum_parts(d_weights)
 
 
 def _run(
     parts: int,
     edges: tuple[ndarray, ndarray],
-    scale: Tensor,
-    x: Tensor,
-    weight: Tensor,
-    out: Tensor | None,
-    own: Tensor | None,
-    outer: Tensor | None,
+    scale: ndarray,
+    x: ndarray,
+    weight: ndarray,
+    out: ndarray | None,
+    own: ndarray | None,
+    outer: ndarray | None,
 ) -> None:
     tiles = [empty(parts, TILE, width) for width in weight.shape[1:]]
     nodes = np.empty((parts, TILE), np.int32)

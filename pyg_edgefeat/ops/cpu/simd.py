@@ -26,7 +26,8 @@ from numba.extending import (
 )
 
 _, CPU_NAME, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
-LANES = 32 if '+avx512f' in _FEATURES else 16  # Two registers.
+_CHEAP_MASKS = '+avx512f' in _FEATURES  # They have registers of their own.
+LANES = 32 if _CHEAP_MASKS else 16  # Two registers.
 
 _I32 = ir.IntType(32)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -180,9 +181,39 @@ def _locate(context: Any, builder: Any, kinds: Any, args: Any) -> tuple:
     width = cgutils.unpack_tuple(builder, array.shape)[-1]
     left = builder.trunc(builder.sub(width, index[-1]), _I32)
     whole = builder.icmp_signed('>=', left, _I32(LANES))
+    return builder.bitcast(address, _FLOATS.as_pointer()), whole, left
+
+
+def _inside(builder: Any, left: Any) -> Any:
     lanes = _INTS(list(range(LANES)))
-    inside = builder.icmp_signed('<', lanes, _repeat(builder, left))
-    return builder.bitcast(address, _FLOATS.as_pointer()), whole, inside
+    return builder.icmp_signed('<', lanes, _repeat(builder, left))
+
+
+def _store_pieces(builder: Any, value: Any, address: Any, left: Any) -> None:
+    """Store the first `left` lanes, a power of two at a time.
+
+    With AVX2, one masked store takes longer than all of these.
+    """
+    size, address = (
+        LANES,
+        builder.bitcast(address, _FLOATS.element.as_pointer()),
+    )
+    left = builder.select(
+        builder.icmp_signed('>', left, _I32(0)), left, _I32(0)
+    )
+    while size := size // 2:
+        kind = ir.VectorType(_I32, size)
+        low, high = (
+            builder.shuffle_vector(value, value, kind([*range(n, n + size)]))
+            for n in (0, size)
+        )
+        step = builder.and_(left, _I32(size))
+        fits = builder.icmp_signed('!=', step, _I32(0))
+        with builder.if_then(fits):
+            target = builder.bitcast(address, low.type.as_pointer())
+            builder.store(low, target, align=4)
+        value = builder.select(fits, high, low)
+        address = builder.gep(address, [step])
 
 
 def _is_element(array: Any, index: tuple) -> bool:
@@ -194,12 +225,10 @@ def load(context: Any, array: Any, *index: Any) -> tuple | None:
     """The lanes from `array[index]` on. Those past the row's end are zero."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address, whole, inside = _locate(
-            context, builder, signature.args, args
-        )
+        address, whole, left = _locate(context, builder, signature.args, args)
         name = f'llvm.masked.load.v{LANES}f32.p0'
-        masked = (address, _I32(4), inside, _FLOATS(None))
-        if '+avx512f' in _FEATURES:  # Masks have registers of their own.
+        masked = (address, _I32(4), _inside(builder, left), _FLOATS(None))
+        if _CHEAP_MASKS:
             return _llvm(builder, name, _FLOATS, *masked)
         result = cgutils.alloca_once(builder, _FLOATS)
         with builder.if_else(whole, likely=True) as (then, otherwise):
@@ -220,14 +249,17 @@ def store(context: Any, value: Any, array: Any, *index: Any) -> tuple | None:
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
         kinds = signature.args[1:]
-        address, whole, inside = _locate(context, builder, kinds, args[1:])
+        address, whole, left = _locate(context, builder, kinds, args[1:])
         name = f'llvm.masked.store.v{LANES}f32.p0'
         with builder.if_else(whole, likely=True) as (then, otherwise):
             with then:
                 builder.store(args[0], address, align=4)
             with otherwise:
-                masked = (args[0], address, _I32(4), inside)
-                _llvm(builder, name, ir.VoidType(), *masked)
+                if _CHEAP_MASKS:
+                    where = address, _I32(4), _inside(builder, left)
+                    _llvm(builder, name, ir.VoidType(), args[0], *where)
+                else:
+                    _store_pieces(builder, args[0], address, left)
 
     if not _is_element(array, index):
         return None

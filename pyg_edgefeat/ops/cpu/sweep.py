@@ -17,9 +17,8 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
-from torch import Tensor
 
-from pyg_edgefeat.ops.cpu.functions import add, prefetch_row
+from pyg_edgefeat.ops.cpu.functions import add, clear_row, prefetch_row
 from pyg_edgefeat.ops.cpu.gemm import TILE, copy_row, gemm, prefetch_rows
 from pyg_edgefeat.ops.cpu.kernel import (
     Kernel,
@@ -27,12 +26,10 @@ from pyg_edgefeat.ops.cpu.kernel import (
     inline,
     num_parts,
 )
-from pyg_edgefeat.ops.cpu.memory import empty, optional, sum_parts
-from pyg_edgefeat.ops.cpu.partial_sums import merge, source_spans
+from pyg_edgefeat.ops.cpu.memory import copy, empty, optional, sum_parts, zeros
+from pyg_edgefeat.ops.cpu.partial_sums import PartialSums, clear_sums, row_of
 from pyg_edgefeat.ops.cpu.simd import (
-    LANES,
     Vector,
-    full,
     load,
     store,
 )
@@ -49,11 +46,11 @@ from pyg_edgefeat.ops.graph import Graph
 class Terms(NamedTuple):
     """An op's inputs, or their gradients."""
 
-    target: Tensor | None
-    source: Tensor
-    edge: Tensor | None = None
-    weight: Tensor | None = None
-    param: Tensor | None = None
+    target: ndarray | None
+    source: ndarray
+    edge: ndarray | None = None
+    weight: ndarray | None = None
+    param: ndarray | None = None
 
 
 class Sweep:
@@ -72,7 +69,7 @@ class Sweep:
 
     def forward(
         self, graph: Graph, terms: Terms, row: tuple, scalar: float = 0.0
-    ) -> Tensor:
+    ) -> ndarray:
         """Return the output, each of whose rows has the shape `row`."""
         out = empty(
             graph.num_edges if self.per_edge else graph.num_targets, *row
@@ -84,7 +81,7 @@ class Sweep:
 
     def backward(
         self,
-        grad: Tensor,
+        grad: ndarray,
         needs: Sequence[bool],
         graph: Graph,
         terms: Terms,
@@ -92,43 +89,41 @@ class Sweep:
     ) -> Terms:
         """Return the gradients. `needs` is for the edge and the weight."""
         target, source, edge, weight, param = terms
-        spans = source_spans(graph, _num_parts(graph, terms))
-        parts = len(spans)
-        inputs = _inputs(graph, terms, parts)
+        row = _rows(source).shape[1:]
+        d_source = PartialSums(graph, _num_parts(graph, terms), *row)
+        parts = d_source.parts
 
         d_target = None if target is None else empty(*target.shape)
-        d_sources = _rows(empty(int(spans[-1, 2]), *source.shape[1:]))
         d_edge = d_weights = d_params = transposed = None
         if edge is not None and needs[0]:
             d_edge = empty(*edge.shape)
         if weight is not None and needs[0]:
-            transposed = weight.flatten(1).t().contiguous()
+            transposed = copy(_matrix(weight).T)
         if weight is not None and needs[1]:
-            d_weights = weight.new_zeros(parts, *weight.shape)
+            d_weights = zeros(parts, *_matrix(weight).shape)
         if param is not None:
-            d_params = param.new_zeros(parts, *param.shape)
+            d_params = zeros(parts, *param.shape)
 
         self._backward(
             parts,
-            *inputs,
+            *_inputs(graph, terms, parts),
             float(scalar),
             _rows(grad),
-            spans,
             optional(transposed, 2),
             *_tiles(parts, source),
             _targets(graph, d_target),
-            d_sources,
+            d_source.arrays,
             optional(d_edge, 2),
-            optional(None if d_weights is None else d_weights.flatten(2), 3),
+            optional(d_weights, 3),
             np.empty((parts, 0, 0), np.float32) if param is None else d_params,
         )
-        d_source = empty(*source.shape)
-        merge(parts, spans, d_sources, _rows(d_source))
+        if weight is not None and d_weights is not None:
+            d_weights = sum_parts(d_weights).reshape(weight.shape)
         return Terms(
             d_target,
-            d_source,
+            d_source.merged().reshape(source.shape),
             d_edge,
-            None if d_weights is None else sum_parts(d_weights),
+            d_weights,
             None if d_params is None else sum_parts(d_params),
         )
 
@@ -149,21 +144,24 @@ def spread(
     store(grad, de, s, c)
 
 
-def _rows(tensor: Tensor) -> ndarray:
-    array = tensor.numpy(force=True)
+def _rows(array: ndarray) -> ndarray:
     return array if array.ndim == 3 else array[:, None]
 
 
-def _targets(graph: Graph, target: Tensor | None) -> ndarray:
+def _matrix(weight: ndarray) -> ndarray:
+    return weight.reshape(len(weight), math.prod(weight.shape[1:]))
+
+
+def _targets(graph: Graph, target: ndarray | None) -> ndarray:
     if target is None:
         return np.empty((graph.num_targets, 0, 0), np.float32)
     return _rows(target)
 
 
-def _tiles(parts: int, source: Tensor) -> tuple[ndarray, ndarray]:
+def _tiles(parts: int, source: ndarray) -> tuple[ndarray, ndarray]:
     """A tile of rows like `source`'s for each part: flat, and in slices."""
     row = (1, *source.shape[1:])[-2:]
-    flat = empty(parts, TILE, math.prod(row)).zero_().numpy()
+    flat = empty(parts, TILE, math.prod(row))
     return flat, flat.reshape(parts, TILE, *row)
 
 
@@ -178,28 +176,23 @@ def _inputs(graph: Graph, terms: Terms, parts: int) -> tuple:
             f'Edge features must have {channels} channels, like the node '
             f'features that they are added to, but have {features}'
         )
+    tiles = _tiles(parts, source)
+    if not features:
+        tiles[0].fill(0)
     return (
         *sorted_by(graph, TARGET),
         _targets(graph, target),
         _rows(source),
         optional(edge, 2),
-        optional(None if weight is None else weight.flatten(1), 2),
+        optional(None if weight is None else _matrix(weight), 2),
         optional(param, 2),
-        np.empty((parts, TILE, features), np.float32),
-        *_tiles(parts, source),
+        empty(parts, TILE, features),
+        *tiles,
     )
 
 
 def _num_parts(graph: Graph, terms: Terms) -> int:
     return num_parts(4 * graph.num_edges * math.prod(terms.source.shape[1:]))
-
-
-@function
-def _clear(array: ndarray, start: int, stop: int) -> None:
-    for row in range(start, stop):
-        for s in range(array.shape[1]):
-            for c in range(0, array.shape[2], LANES):
-                store(full(0), array, row, s, c)
 
 
 @function
@@ -213,29 +206,41 @@ def _edge_term(entries, first, count, edge, weight, features, term):
         gemm(features[:count], weight, term[:count], False)
 
 
+@inline
+def _advance(i, p, stop, ptr, array):
+    """The target of entry `p`. Clears the rows of `array` up to that one."""
+    while i < stop and ptr[i + 1] <= p:
+        i += 1
+        if i < stop and array.size:
+            clear_row(array[i])
+    return i
+
+
 def _forward(visit: Callable, per_edge: bool) -> Callable:
     def forward(
         part, parts, ptr, entries, target, source, edge, weight, param,
         features, flat, term, scalar, out,
     ):  # fmt: skip
         features, flat, term = features[part], flat[part], term[part]
-        i, stop = node_share(part, parts, ptr)
-        if not per_edge:
-            _clear(out, i, stop)
-        for first in range(ptr[i], ptr[stop], TILE):
-            count = min(TILE, ptr[stop] - first)
+        sums = out[:0] if per_edge else out
+        start, stop = node_share(part, parts, ptr)
+        i, end = start - 1, ptr[stop]
+        for first in range(ptr[start], end, TILE):
+            count = min(TILE, end - first)
             _edge_term(entries, first, count, edge, weight, features, flat)
             for t in range(count):
                 p = first + t
-                while ptr[i + 1] <= p:
-                    i += 1
-                later = entries[min(p + TILE, len(entries) - 1), EDGE]
+                i = _advance(i, p, stop, ptr, sums)
+                later = entries[min(p + TILE, end - 1), EDGE]
                 prefetch_rows(edge, later, later + 1)
-                ahead = entries[min(p + 8, len(entries) - 1), OTHER]
-                prefetch_row(source, ahead)
+                ahead = entries[min(p + 8, end - 1)]
+                prefetch_row(source[ahead[OTHER]])
+                if per_edge:
+                    prefetch_row(out[ahead[EDGE]])
                 k, j = entries[p, EDGE], entries[p, OTHER]
                 row, rank = out[k] if per_edge else out[i], p - ptr[i]
                 visit(target[i], source[j], term[t], row, rank, param, scalar)
+        _advance(i, end, stop, ptr, sums)
 
     return forward
 
@@ -243,32 +248,32 @@ def _forward(visit: Callable, per_edge: bool) -> Callable:
 def _backward(visit: Callable, per_edge: bool) -> Callable:
     def backward(
         part, parts, ptr, entries, target, source, edge, weight, param,
-        features, flat, term, scalar, grad, spans, transposed, d_flat, d_term,
+        features, flat, term, scalar, grad, transposed, d_flat, d_term,
         d_target, d_source, d_edge, d_weight, d_param,
     ):  # fmt: skip
         features, flat, term = features[part], flat[part], term[part]
         d_flat, d_term, d_param = d_flat[part], d_term[part], d_param[part]
-        shift = spans[part, 2] - spans[part, 1]
-        i, stop = node_share(part, parts, ptr)
-        _clear(d_target, i, stop)
-        _clear(d_source, spans[part, 0] + shift, spans[part, 2])
-        for first in range(ptr[i], ptr[stop], TILE):
-            count = min(TILE, ptr[stop] - first)
+        start, stop = node_share(part, parts, ptr)
+        i, end = start - 1, ptr[stop]
+        clear_sums(d_source, part)
+        for first in range(ptr[start], end, TILE):
+            count = min(TILE, end - first)
             _edge_term(entries, first, count, edge, weight, features, flat)
             for t in range(count):
                 p = first + t
-                while ptr[i + 1] <= p:
-                    i += 1
-                later = entries[min(p + TILE, len(entries) - 1), EDGE]
+                i = _advance(i, p, stop, ptr, d_target)
+                later = entries[min(p + TILE, end - 1), EDGE]
                 prefetch_rows(edge, later, later + 1)
-                ahead = entries[min(p + 8, len(entries) - 1), OTHER]
-                prefetch_row(source, ahead)
-                prefetch_row(d_source, ahead + shift)
+                ahead = entries[min(p + 8, end - 1)]
+                prefetch_row(source[ahead[OTHER]])
+                prefetch_row(row_of(d_source, part, ahead[OTHER]))
+                if per_edge:
+                    prefetch_row(grad[ahead[EDGE]])
                 k, j = entries[p, EDGE], entries[p, OTHER]
                 visit(
                     target[i], source[j], term[t],
                     grad[k] if per_edge else grad[i],
-                    d_target[i], d_source[j + shift], d_term[t],
+                    d_target[i], row_of(d_source, part, j), d_term[t],
                     param, d_param, scalar,
                 )  # fmt: skip
             if d_weight.size:
@@ -279,5 +284,6 @@ def _backward(visit: Callable, per_edge: bool) -> Callable:
                 rows = features if transposed.size else d_flat
                 for t in range(count):
                     copy_row(rows, t, d_edge, entries[first + t, EDGE])
+        _advance(i, end, stop, ptr, d_target)
 
     return backward

@@ -5,7 +5,9 @@ Kernels read only the copies made here, so a later edit of the user's
 """
 
 import numpy as np
+import torch
 from numpy import ndarray
+from torch import Tensor
 
 from pyg_edgefeat.ops.cpu.kernel import Kernel, even_share, function, num_parts
 from pyg_edgefeat.ops.graph import Graph
@@ -17,28 +19,13 @@ EDGE, OTHER = 0, 1  # The columns of `entries`.
 
 def ends(graph: Graph) -> ndarray:
     """The checked source and target of each edge, as `[E, 2]`."""
-    if 'ends' not in graph.memo:
-        if graph.target.shape != graph.source.shape:
-            raise ValueError('Sources and targets differ in number')
-        counts = graph.num_sources, graph.num_targets
-        if (rows := max(graph.num_edges, *counts)) > MAX_ROWS:
-            raise ValueError(
-                f'Expected at most {MAX_ROWS} nodes and edges (got {rows})'
-            )
-        out = np.empty((graph.num_edges, 2), np.int32)
-        parts = num_parts(graph.num_edges)
-        bad = np.zeros(parts, np.bool_)
-        index = [i.long().contiguous() for i in (graph.source, graph.target)]
-        _narrow(parts, *index, *counts, out, bad)
-        if True in bad.tolist():
-            for nodes, count in zip(index, counts, strict=True):
-                for node in nodes[(nodes < 0) | (nodes >= count)][:1].tolist():
-                    raise IndexError(
-                        f"'edge_index' holds the index {node}, but there are "
-                        f'{count} nodes, so it must lie in [0, {count - 1}]'
-                    )
-        graph.memo['ends'] = out
-    return graph.memo['ends']
+    memo = graph.memo
+    if 'ends' not in memo:
+        if graph.flipped is not None:
+            memo['ends'] = ends(graph.flipped)[:, ::-1].copy()
+        else:
+            memo['ends'] = _checked(graph)
+    return memo['ends']
 
 
 def sorted_by(graph: Graph, end: int) -> tuple[ndarray, ndarray]:
@@ -47,6 +34,8 @@ def sorted_by(graph: Graph, end: int) -> tuple[ndarray, ndarray]:
     Returns `ptr` and `entries`. Node `i` has `entries[ptr[i]:ptr[i + 1]]`,
     each of which holds the number of an `EDGE` and its `OTHER` endpoint.
     """
+    if graph.flipped is not None:
+        return sorted_by(graph.flipped, 1 - end)
     key = 'by_target' if end == TARGET else 'by_source'
     if key not in graph.memo:
         edges = ends(graph)
@@ -59,6 +48,58 @@ def sorted_by(graph: Graph, end: int) -> tuple[ndarray, ndarray]:
         _place(parts, edges, end, slots, entries)
         graph.memo[key] = ptr, entries
     return graph.memo[key]
+
+
+def looped(graph: Graph) -> tuple[Graph, ndarray | slice]:
+    """The graph without its loops and then with one on each node.
+
+    The second result selects the edges that stay.
+    """
+    if 'looped' not in graph.memo:
+        edges, counts = ends(graph), (graph.num_sources, graph.num_targets)
+        proper = edges[:, SOURCE] != edges[:, TARGET]
+        kept = slice(None) if proper.all() else proper.nonzero()[0]
+        nodes = np.arange(min(counts), dtype=np.int32).repeat(2)
+        pairs = edges.view(np.int64)[kept, 0], nodes.view(np.int64)
+        edges = np.concatenate(pairs).view(np.int32).reshape(-1, 2)
+        source, target = map(torch.from_numpy, edges.T)
+        found = Graph(source, target, *counts)
+        _check_size(found)
+        found.memo['ends'] = edges
+        graph.memo['looped'] = found, kept
+    return graph.memo['looped']
+
+
+def _check_size(graph: Graph) -> None:
+    rows = max(graph.num_edges, graph.num_sources, graph.num_targets)
+    if rows > MAX_ROWS:
+        raise ValueError(
+            f'Expected at most {MAX_ROWS} nodes and edges (got {rows})'
+        )
+
+
+def _checked(graph: Graph) -> ndarray:
+    index = _as_array(graph.source), _as_array(graph.target)
+    if index[0].shape != index[1].shape:
+        raise ValueError('Sources and targets differ in number')
+    counts = graph.num_sources, graph.num_targets
+    _check_size(graph)
+    out = np.empty((graph.num_edges, 2), np.int32)
+    parts = num_parts(graph.num_edges)
+    bad = np.empty(parts, np.bool_)
+    _narrow(parts, *index, *counts, out, bad)
+    if True in bad.tolist():
+        for nodes, count in zip(index, counts, strict=True):
+            for node in nodes[(nodes < 0) | (nodes >= count)][:1]:
+                raise IndexError(
+                    f"'edge_index' holds the index {node}, but there are "
+                    f'{count} nodes, so it must lie in [0, {count - 1}]'
+                )
+    return out
+
+
+def _as_array(index: Tensor) -> ndarray:
+    return np.ascontiguousarray(index.numpy(force=True), np.int64)
 
 
 def reverse(graph: Graph) -> ndarray:

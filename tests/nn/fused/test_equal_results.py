@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from op_cases import in_float64, leaves
 from random_graphs import graphs
 
-from pyg_edgefeat.nn.fused import pna_conv, why_not_fused
+from pyg_edgefeat.nn.fused import pna_conv, steps, why_not_fused
 
 OPTIONS = [
     pytest.param(name, options, id='-'.join([name, *options]))
@@ -94,6 +94,21 @@ def test_rgcn_without_node_features(options, num_edges):
     )
     with pytest.raises(IndexError):
         fused(None, torch.tensor([[IN], [0]]), torch.tensor([0]))
+
+
+@pytest.mark.parametrize('name', ['gcn', 'gcn-plain', 'gat', 'gatv2', 'nenn'])
+def test_without_stored_loops(name):
+    """The ops then add loops by themselves, and copy no edge."""
+    edge_index = torch.randint(9, (2, 40))
+    edge_index = edge_index[:, edge_index[0] != edge_index[1]]
+    for options in {}, *CASES[name].options:
+        check(*twins(name, **options), inputs(name, edge_index, 10))
+
+
+@pytest.mark.parametrize('name', ['egat', 'gatedgcn', 'dmpnn', 'graphnet'])
+def test_wide_edges(name, monkeypatch):
+    monkeypatch.setattr(steps, '_NARROW', 0)
+    check(*twins(name), small_call(name))
 
 
 def test_gcn_cache():

@@ -12,6 +12,7 @@ from torch_geometric import EdgeIndex
 from torch_geometric import nn as pyg
 
 from pyg_edgefeat import fuse, fuse_report, nn, why_not_fused
+from pyg_edgefeat.nn.fused import update
 from pyg_edgefeat.nn.fused.base import Fused
 from pyg_edgefeat.ops.op import Op
 
@@ -52,10 +53,10 @@ def test_only_the_class_changes(name, kernel_calls):
 def test_tiny_graphs_run_the_definition(name, kernel_calls, monkeypatch):
     for layer in Fused.registry.values():
         monkeypatch.setattr(layer, 'min_edges', 99)
+    monkeypatch.setattr(update, 'MIN_ELEMENTS', 999)
     plain, fused = twins(name)
     args = small_call(name)
-    limit = 4 * 99 if getattr(fused, 'needs_width', False) else 99
-    assert why_not_fused(fused, *args) == f'there are fewer than {limit} edges'
+    assert why_not_fused(fused, *args) == 'there are fewer than 396 edges'
     assert_close(fused(*args), plain(*args), rtol=0, atol=0)
     assert not kernel_calls
 
@@ -113,7 +114,7 @@ def test_to_hetero(fuse_first, kernel_calls):
         models.append(fuse(model) if after else model)
     kernel_calls.clear()
     assert_close(models[1](x, edge_index), models[0](x, edge_index))
-    assert kernel_calls.count('edge_softmax') == 4
+    assert kernel_calls.count('additive_attention') == 4
 
 
 def test_report_says_what_is_left_and_why():

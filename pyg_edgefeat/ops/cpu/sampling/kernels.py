@@ -15,7 +15,8 @@ def subsets(size: Tensor, count: Tensor, name: Tensor, key: int) -> Tensor:
     for each `i`. A subset depends on no other, but on `key` and `name[i]`.
     """
     out = size.new_empty(int(count.sum()))
-    _subsets(1, size, count, name.contiguous(), key, out)
+    arrays = (t.contiguous().numpy() for t in (size, count, name))
+    _subsets(1, *arrays, key, out.numpy())
     return out
 
 
@@ -23,7 +24,7 @@ def first_places(values: Tensor) -> Tensor:
     """Where each of the integers occurs first."""
     table = values.new_full((2 * len(values),), -1)
     out = values.new_empty(len(values))
-    _first_places(1, values.contiguous(), table, out)
+    _first_places(1, values.contiguous().numpy(), table.numpy(), out.numpy())
     return out
 
 

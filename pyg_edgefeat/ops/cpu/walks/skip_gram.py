@@ -69,10 +69,10 @@ class SkipGram:
         # A walk has a slot for each centre, context and negative sample.
         slots = 2 * length + SHARED * math.ceil(length / TILE)
         self.rows = np.empty((batch, slots), np.int64)
-        self.grads = empty(batch, slots, dim).numpy()
+        self.grads = empty(batch, slots, dim)
         self.parts = min(batch, num_parts(self.grads.size))
         self.scratch = [
-            zeros(self.parts, *size).numpy()
+            zeros(self.parts, *size)
             for size in [(slots, dim), (dim, TILE), (len(gap) + SHARED, TILE)]
         ]
 

@@ -35,7 +35,7 @@ class Walker:
         hashed = np.full(2 * len(target), -1, np.int32)
         edges = ptr.numpy(), target.int().numpy()
         self.graph = *edges, share, cumulative, hashed
-        _index(num_parts(len(target)), weight, *self.graph)
+        _index(num_parts(len(target)), weight.numpy(), *self.graph)
         self.bias = 1 / float(p), 1.0, 1 / float(q)
 
     def __call__(self, starts: ndarray, length: int, key: int) -> ndarray:
