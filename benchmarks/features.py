@@ -3,12 +3,14 @@
 PyG's readouts and poolings read no edge features, so its readouts run once on
 the nodes and once on the edges, and its poolings do less work than ours. So
 does its model, which lacks input scaling, embeddings, gradient clipping, Muon
-and the mixed readout.
+and the mixed readout. In the rows of the "same model", the peer is EdgeGNN
+itself with the kernels switched off.
 """
 
 import argparse
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 import torch.nn.functional as F
@@ -24,6 +26,7 @@ from torch_geometric.utils import to_dense_adj, to_dense_batch
 
 from pyg_edgefeat import EdgeGNN, data, fit, predict
 from pyg_edgefeat.nn import POOLS, READOUTS, make_pool, make_readout
+from pyg_edgefeat.ops.backends import BACKENDS
 from pyg_edgefeat.training.inference import batches
 
 WIDTH, EDGE_WIDTH, EPOCHS = 64, 32, 3
@@ -62,6 +65,11 @@ class PlainGINE(torch.nn.Module):
         return self.head(x)
 
 
+def without_kernels(function):
+    """The same call, on PyG's layers and on plain PyTorch."""
+    return patch.dict(BACKENDS, cpu=None)(function)
+
+
 def models(graphs):
     """Yields each row's name, our function and PyG's, as do those below."""
     model = EdgeGNN.for_data(graphs, 'regression')
@@ -83,7 +91,10 @@ def models(graphs):
 
     train = partial(fit, model, graphs, epochs=EPOCHS, progress=False)
     yield f'`fit`, {EPOCHS} epochs', train, plain_fit
-    yield '`predict`', partial(predict, model, graphs), plain_predict
+    yield '`fit`, same model', train, without_kernels(train)
+    infer = partial(predict, model, graphs)
+    yield '`predict`', infer, plain_predict
+    yield '`predict`, same model', infer, without_kernels(infer)
     if len(graphs) > 1:
         prepared = model.prepare(graphs, 'train')
         yield (
@@ -157,7 +168,10 @@ def measure(graphs, budget):
     few = [Data(g.x, g.edge_index, g.edge_attr) for g in graphs[:128]]
     batch, cells = Batch.from_data_list(few), {}
     for name, *pair in (*models(graphs), *readouts(batch), *transforms(few)):
-        times = seconds({i: f for i, f in enumerate(pair) if f}, budget)
+        functions = {i: f for i, f in enumerate(pair) if f}
+        for function in functions.values():  # Loads or compiles kernels.
+            function()
+        times = seconds(functions, budget)
         cells[name] = [f'{1e3 * time:,.1f}' for time in times.values()]
         cells[name] += [f'{times[1] / times[0]:.1f}x'] if pair[1] else ['', '']
     return cells

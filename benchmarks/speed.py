@@ -11,6 +11,7 @@ import logging
 from pathlib import Path
 
 import torch
+from floor import floor_seconds
 from graphs import GRAPHS, load
 from layers import GROUPS, LAYERS, edge_input
 from measure import limit_memory, peak_bytes, seconds
@@ -65,6 +66,16 @@ def stepper(layer, calls, train):
     return step
 
 
+@torch.no_grad()
+def floor_ms(name, layer, calls, train):
+    total = 0
+    for call in calls:
+        out = layer(*call)
+        outs = out if isinstance(out, tuple) else (out,)
+        total += floor_seconds(name, call, outs, train)
+    return 1e3 * total / len(calls)
+
+
 def compare(name, graph, width, edges, mode, args, device='cpu'):
     torch.manual_seed(0)
     graphs = [copy.copy(data).to(device) for data in load(graph, args.root)]
@@ -81,9 +92,8 @@ def compare(name, graph, width, edges, mode, args, device='cpu'):
         calls.append((x, data.edge_index, given))
 
     steps, unfit = {}, []
-    for key, layer in contenders(
-        name, width, edge_dim, graphs, args.peers
-    ).items():
+    layers = contenders(name, width, edge_dim, graphs, args.peers)
+    for key, layer in layers.items():
         step = stepper(layer, calls, train)
         try:
             step()
@@ -108,11 +118,16 @@ def compare(name, graph, width, edges, mode, args, device='cpu'):
         for k in ('fused', peer)
         if k in steps
     }
+    least = torch.nan
+    if 'fused' in steps and device == 'cpu':
+        least = floor_ms(name, layers['fused'], calls, train)
     return {
         **dict(zip(SETTING, (graph, width, edges, mode), strict=True)),
         'layer': name,
         **{f'{key} ms': value for key, value in ms.items()},
         'speed-up': ms.get(peer, torch.nan) / ms.get('fused', torch.nan),
+        'floor ms': least,
+        'ceiling': ms.get(peer, torch.nan) / least,
         'fused MB': mb.get('fused'),
         'peer MB': mb.get(peer),
         'does not fit': ' '.join(unfit),
@@ -125,11 +140,13 @@ def report(table):
         rows = rows.drop(columns=SETTING).set_index('layer')
         print(rows.dropna(axis=1, how='all').round(2).to_string(na_rep='-'))
         for group, names in GROUPS.items():
-            ratios = rows['speed-up'].reindex(names).dropna()
-            if len(ratios):
-                mean = ratios.prod() ** (1 / len(ratios))
+            ratios = rows.reindex(names).dropna(subset='speed-up')
+            if count := len(ratios):
+                columns = ratios[['speed-up', 'ceiling']]
+                mean, ceiling = columns.prod(min_count=1) ** (1 / count)
                 print(
-                    f'Geometric mean, {group} ({len(ratios)} ran): {mean:.1f}x'
+                    f'Geometric mean, {group} ({count} ran): {mean:.1f}x '
+                    f'(ceiling {ceiling:.1f}x)'
                 )
 
 
