@@ -30,7 +30,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         and weight.numel() > 0
         and (bias is None or _is_plain(bias, weight.shape[:1]))
         and (
-            weight.shape[0] <= NARROW
+            (weight.shape[0] <= NARROW and x.numel() >= 2 * _MIN_ELEMENTS)
             or x.shape[0] * max(weight.shape) >= _MIN_FRESH
             or kernels('cpu', 'dense').beats_blas(x.shape[0], weight.numel())
         )

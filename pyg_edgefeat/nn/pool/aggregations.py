@@ -25,6 +25,14 @@ def sum_rows(graph: ops.Graph, rows: Tensor) -> Tensor:
     return ops.edge_sum(graph, rows)
 
 
+def take_rows(rows: Tensor, index: Tensor) -> Tensor:
+    """Selects rows. Many get their gradient in a reused buffer."""
+    if rows.numel() < 8 * MIN_ELEMENTS:
+        return rows.index_select(0, index)
+    graph = ops.Graph(index, index, len(rows), len(rows))
+    return ops.edge_add(graph, None, rows, None)
+
+
 def mean_and_count(graph: ops.Graph, rows: Tensor) -> tuple[Tensor, Tensor]:
     """Returns each target's mean row, or zeros, and its `log(1 + count)`."""
     count = degree(graph.target, graph.num_targets).unsqueeze(1)
@@ -54,7 +62,9 @@ class GraphSum(GraphAggregation):
     """The sum of the rows."""
 
     def read(self, graph: ops.Graph, x: Tensor) -> Tensor:
-        return sum_rows(graph, x)
+        # The product makes the gradient contiguous. A slice of the joined
+        # readouts' would take ten times as long to gather from.
+        return sum_rows(graph, x) * 1
 
 
 class GraphMean(GraphAggregation):

@@ -7,6 +7,7 @@ from torch_geometric.nn.pool.select import SelectOutput
 from torch_geometric.utils import degree, scatter
 
 from pyg_edgefeat.nn.fused.linear import Linear
+from pyg_edgefeat.nn.pool.aggregations import take_rows
 from pyg_edgefeat.nn.pool.base import Pooling, PoolOutput, tie_tolerance
 from pyg_edgefeat.nn.pool.blocks import rank_in_graph
 from pyg_edgefeat.nn.pool.graphs import Graphs
@@ -56,7 +57,7 @@ class TopKPool(Pooling):
         # Filtering edge numbers and selecting rows beats masking the features.
         edge = torch.arange(len(g.edge_attr), device=kept.device)
         out = self.connect(assignment, g.edge_index, edge, g.batch)
-        edge_attr = g.edge_attr.index_select(0, out.edge_attr)
+        edge_attr = take_rows(g.edge_attr, out.edge_attr)
         loss = x.new_zeros(())
         return PoolOutput(
             x, out.edge_index, edge_attr, out.batch, assignment, loss
@@ -111,17 +112,21 @@ def select_top(
     """Returns the best nodes of each graph, in input order."""
     # In integers, because 0.28 * 25 exceeds 7 in floating point.
     top, bottom = Fraction(ratio).limit_denominator(10**9).as_integer_ratio()
-    k = ((g.num_nodes * top + bottom - 1) // bottom).clamp(min=1)[g.batch]
+    count = g.num_nodes
+    k = ((count * top + bottom - 1) // bottom).clamp(min=1)[g.batch]
+    order = score.argsort(descending=True, stable=True)
+    ranks = rank_in_graph(g.batch[order], count)
+    rank = torch.empty_like(ranks).scatter_(0, order, ranks)
+    keep = rank < k
 
-    def rank(score: Tensor) -> Tensor:
-        order = score.argsort(descending=True, stable=True)
-        ranks = rank_in_graph(g.batch[order], g.num_nodes)
-        return torch.empty_like(ranks).scatter_(0, order, ranks)
-
-    # Scores near the last one to be kept become equal to it, so that the
-    # stable sort orders them by position. Rounding them to a grid instead
-    # would split the ties that straddle a grid line.
-    last = score.where(rank(score) == k - 1, 0)
-    cut = scatter(last, g.batch, dim_size=g.size)[g.batch]
-    tied = (score - cut).abs() <= tolerance[g.batch]
-    return (rank(cut.where(tied, score)) < k).nonzero().view(-1)
+    # The nodes whose scores are near the last one to be kept fill their places
+    # by position. Rounding to a grid instead would split the ties that
+    # straddle a grid line.
+    cut = scatter(score.where(rank == k - 1, 0), g.batch, dim_size=g.size)
+    near = (score - cut[g.batch]).abs() <= tolerance[g.batch]
+    tied = near.nonzero().view(-1)
+    graph = g.batch[tied]
+    places = scatter(keep[tied].long(), graph, dim_size=g.size)
+    position = rank_in_graph(graph, graph.bincount(minlength=g.size))
+    keep[tied] = position < places[graph]
+    return keep.nonzero().view(-1)
