@@ -2,7 +2,7 @@
 
 Most of the cost of a large fresh tensor is page faults: filling one takes
 several times as long as filling one that has been used before. A tensor on
-such a buffer is like any other, except that `resize_` cannot enlarge it.
+a buffer of any size is like any other, but `resize_` cannot enlarge it.
 """
 
 import ctypes

@@ -57,7 +57,8 @@ class Graph:
         index = edge_index
         if isinstance(index, EdgeIndex):
             index = index.as_tensor()
-        source, target = index.unbind()
+        # The backward of PyTorch's scatter is wrong for 32-bit indices.
+        source, target = index.long().unbind()
         if flow == 'target_to_source':
             source, target = target, source
         graph = Graph(source, target, num_sources, num_targets)

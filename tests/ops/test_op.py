@@ -14,6 +14,7 @@ from random_graphs import graphs
 
 from pyg_edgefeat import ops
 from pyg_edgefeat.ops import buffers
+from pyg_edgefeat.ops.attention import attend
 
 EDGES = torch.tensor([[0, 1, 2, 2, 3, 0], [1, 0, 2, 1, 1, 3]])
 
@@ -65,6 +66,16 @@ def test_ops_on_one_set_of_nodes_refuse_two():
         ops.diffuse(
             ops.Graph.of(EDGES, 5, 4), torch.ones(6, 1), torch.ones(4, 1), 0
         )
+
+
+@pytest.mark.parametrize(
+    'terms',
+    [{}, {'att_target': torch.ones(2, 3)}, {'edge': torch.ones(6, 1)}],
+    ids=['none', 'target', 'edge'],
+)
+def test_attention_refuses_terms_that_do_not_agree(terms):
+    with pytest.raises(ValueError, match='do not agree'):
+        attend(ops.Graph.of(EDGES, 4, 4), torch.ones(4, 2, 8), **terms)
 
 
 def test_a_weight_without_edge_features_is_refused():

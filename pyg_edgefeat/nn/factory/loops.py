@@ -56,7 +56,7 @@ class Normalize(Module):
             return call_on_union(conv, (x[0], unused), edge_index, weight)
 
         if graph := self.plain_graph(conv, x, edge_index, weight):
-            terms = conv.lin(x), weight, conv.bias, self.loop_weight
+            terms = conv.lin(x), weight.clone(), conv.bias, self.loop_weight
             return ops.symmetric_sum(graph, *terms)
 
         if self.loop_weight != 0:

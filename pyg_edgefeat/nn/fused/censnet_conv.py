@@ -3,6 +3,7 @@ from torch import Tensor
 from pyg_edgefeat import ops
 from pyg_edgefeat.nn import conv
 from pyg_edgefeat.nn.fused.base import Fused, fast_path
+from pyg_edgefeat.nn.fused.steps import kept_for
 
 
 class CensNetConv(Fused, conv.CensNetConv):
@@ -14,11 +15,14 @@ class CensNetConv(Fused, conv.CensNetConv):
             return self.definition.convolve(self, x, edge_index, edge_attr)
         graph = self.graph_of(edge_index, x.size(0))
         h, gate = self.lin_node(x), self.gate_edge(edge_attr).squeeze(1)
-        x = self.act(ops.node_graph_sum(graph, h, gate, self.bias_node))
+        out = ops.node_graph_sum(graph, h, gate, self.bias_node)
+        x = self.act(out.to(self.lin_node.weight.dtype))  # Despite autocast.
         if not self.update_edges:
             return x, edge_attr
         gate = self.gate_node(x).squeeze(1)
-        out = ops.line_graph_sum(graph, edge_attr, gate)
+        out = ops.line_graph_sum(
+            graph, kept_for(self.gate_edge, edge_attr), gate
+        )
         return x, self.act(self.lin_edge(out))
 
     @fast_path

@@ -48,7 +48,14 @@ class GATConv(Fused, pyg.GATConv):
                 self.lin, self.lin_src, self.lin_dst, self.lin_edge, bias=False
             )
             or call_obstacle(self, x, edge_index, edge_attr, size)
+            or self._width_obstacle(edge_attr)
         )
+
+    def _width_obstacle(self, edge_attr: Tensor | None) -> str | None:
+        if edge_attr is None or self.lin_edge is None:
+            return None
+        fits = columns(edge_attr).size(1) == self.lin_edge.weight.size(1)
+        return None if fits else "'edge_attr' does not go with 'edge_dim'"
 
     @fast_path
     def forward(

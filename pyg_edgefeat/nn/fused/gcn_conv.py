@@ -1,5 +1,6 @@
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch_geometric import nn as pyg
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
@@ -8,7 +9,7 @@ from torch_geometric.utils import add_remaining_self_loops
 from pyg_edgefeat import ops
 from pyg_edgefeat.nn.fused.base import Fused, fast_path
 from pyg_edgefeat.nn.fused.obstacles import aggr_obstacle, call_obstacle
-from pyg_edgefeat.nn.fused.pyg_base import aggregated, is_mean, plus
+from pyg_edgefeat.nn.fused.pyg_base import aggregated, is_mean, plus, private
 from pyg_edgefeat.ops.derived import may_have_loops
 
 
@@ -62,7 +63,9 @@ class GCNConv(Fused, pyg.GCNConv):
                 edge_index, weight, loop, x.size(0)
             )
             graph, loop = self.graph_of(edge_index, x.size(0)), 0.0
-        return ops.symmetric_sum(graph, self.lin(x), weight, self.bias, loop)
+        weight = None if weight is None else private(weight)
+        out = ops.symmetric_sum(graph, self.lin(x), weight, self.bias, loop)
+        return out.to(torch.promote_types(out.dtype, x.dtype))  # For autocast.
 
     def _normalized(
         self, x: Tensor, edge_index: Tensor, weight: Tensor | None

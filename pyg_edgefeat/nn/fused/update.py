@@ -44,7 +44,8 @@ def fused_update(
         return None
     moments = None
     if isinstance(norm, BatchNorm1d):
-        if norm.momentum is None or not norm.track_running_stats:
+        optional = norm.momentum, norm.running_mean, norm.running_var
+        if not norm.track_running_stats or any(v is None for v in optional):
             return None
         moments = _moments(norm, new)
     terms = new, norm.weight, norm.bias, draw(new), old

@@ -75,14 +75,10 @@ class GraphMean(GraphAggregation):
 
 
 class GraphMax(GraphAggregation):
-    """The maximum of the rows. Of tied rows, one gets the gradient.
-
-    A dense maximum remembers where it was found, while a scattered one has to
-    search all rows again.
-    """
+    """The maximum of the rows. Tied rows share the gradient evenly."""
 
     def read(self, graph: ops.Graph, x: Tensor) -> Tensor:
-        return ops.sum_and_max(graph, x)[:, 1]
+        return ops.sum_and_max(graph, x)[:, 1].contiguous()
 
 
 class GraphMixed(GraphAggregation):

@@ -41,7 +41,20 @@ def additive_attention(
     slope: float,
     loops: bool,
 ) -> tuple:
-    s = t = None
+    (_, heads, width), s, t = source.shape, None, None
+    if att_target is not None and target is None:
+        agree = (
+            len(source) == graph.num_targets and att_target.shape[1] == width
+        )
+    else:
+        agree = any(
+            term is not None for term in (att_source, att_target, edge)
+        )
+    if edge is not None and att_edge is None:
+        agree = agree and edge.shape[1] == heads
+    if not agree or (loops and keep is not None):
+        raise ValueError("The arguments of 'additive_attention' do not agree")
+
     if att_source is not None:
         s = head_dot(source, att_source)
     if att_target is not None:
@@ -51,12 +64,6 @@ def additive_attention(
     if loops:
         graph, kept = looped(graph)
         edge = None if edge is None else _with_means(graph, edge[kept])
-    if not (
-        (t is None or len(t) == graph.num_targets)
-        and (edge is None or edge.shape[1] == source.shape[1])
-        and (keep is None or not loops)
-    ):
-        raise ValueError("The arguments of 'additive_attention' do not agree")
 
     score = edge
     if score is None or s is not None or t is not None:

@@ -20,7 +20,7 @@ from typing import Any
 import numba
 import torch
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import cgutils, compiler, types
 from numba.extending import intrinsic
 
 # Kernels allocate nothing, so they need no reference counts (`_nrt`).
@@ -78,7 +78,7 @@ class Kernel:
         name = '_'.join([body.__module__, body.__name__, variant])
         name = '_'.join([name.replace('.', '_'), *map(_digest, folders)])
         entry = pytypes.FunctionType(
-            _entry.__code__, {**globals(), '_run': _runner(function(body))}
+            _entry.__code__, {**globals(), '_run': _runner(body)}
         )
         entry.__qualname__ = entry.__name__ = name
         self.compiled = _njit(nogil=True)(entry)
@@ -95,6 +95,21 @@ _run: Any = None  # Each kernel's copy of `_entry` has its own.
 
 def _entry(fork: int, threads: int, parts: int, *args: Any) -> None:
     _run(fork, threads, (parts, *args))
+
+
+def _compile_within(context: Any, body: Callable, kinds: tuple) -> Any:
+    """Compile `body` into its caller's library, so that LLVM sees it once."""
+    flags = compiler.Flags()
+    flags.nrt, flags.error_model = False, 'numpy'
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    contexts = context.typing_context, context
+    library = context.active_code_library
+    compiled = compiler.compile_extra(
+        *contexts, body, kinds, None, flags, {}, library=library
+    )
+    found = library.get_function(compiled.fndesc.llvm_func_name)
+    found.add_function_attribute('noinline')
+    return compiled
 
 
 def _runner(body: Any) -> Callable:
@@ -122,8 +137,7 @@ def _runner(body: Any) -> Callable:
         builder.cbranch(builder.icmp_signed('<', part, args[0]), work, done)
 
         builder.position_at_end(work)
-        compiled = body.overloads[kinds]
-        context.add_linking_libs([compiled.library])
+        compiled = _compile_within(context, body, kinds)
         context.call_internal_no_propagate(
             builder, compiled.fndesc, compiled.signature, [part, *args]
         )
@@ -136,7 +150,6 @@ def _runner(body: Any) -> Callable:
     @intrinsic
     def run(context: Any, fork: Any, threads: Any, args: Any) -> tuple:
         kinds = (types.int64, *args)
-        body.compile(kinds)
 
         def lower(context: Any, builder: Any, _: Any, values: Any) -> None:
             fork, threads, args = values

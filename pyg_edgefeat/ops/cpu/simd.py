@@ -189,11 +189,24 @@ def _inside(builder: Any, left: Any) -> Any:
     return builder.icmp_signed('<', lanes, _repeat(builder, left))
 
 
-def _store_pieces(builder: Any, value: Any, address: Any, left: Any) -> None:
-    """Store the first `left` lanes, a power of two at a time.
+def _store_pieces(module: Any) -> Any:
+    """A function that stores the first `left` lanes, a power of two at a time.
 
-    With AVX2, one masked store takes longer than all of these.
+    With AVX2, one masked store takes longer than all of these. Inlined at
+    every store, they would double the time to compile.
     """
+    kind = ir.FunctionType(
+        ir.VoidType(), [_FLOATS, _FLOATS.as_pointer(), _I32]
+    )
+    function = cgutils.get_or_insert_function(
+        module, kind, 'pyg_edgefeat_store_pieces'
+    )
+    if function.blocks:
+        return function
+    function.linkage = 'linkonce_odr'
+    function.attributes.add('noinline')
+    builder = ir.IRBuilder(function.append_basic_block())
+    value, address, left = function.args
     size, address = (
         LANES,
         builder.bitcast(address, _FLOATS.element.as_pointer()),
@@ -214,6 +227,8 @@ def _store_pieces(builder: Any, value: Any, address: Any, left: Any) -> None:
             builder.store(low, target, align=4)
         value = builder.select(fits, high, low)
         address = builder.gep(address, [step])
+    builder.ret_void()
+    return function
 
 
 def _is_element(array: Any, index: tuple) -> bool:
@@ -259,7 +274,9 @@ def store(context: Any, value: Any, array: Any, *index: Any) -> tuple | None:
                     where = address, _I32(4), _inside(builder, left)
                     _llvm(builder, name, ir.VoidType(), args[0], *where)
                 else:
-                    _store_pieces(builder, args[0], address, left)
+                    builder.call(
+                        _store_pieces(builder.module), [args[0], address, left]
+                    )
 
     if not _is_element(array, index):
         return None

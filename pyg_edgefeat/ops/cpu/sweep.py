@@ -22,8 +22,8 @@ from pyg_edgefeat.ops.cpu.functions import add, clear_row, prefetch_row
 from pyg_edgefeat.ops.cpu.gemm import TILE, copy_row, gemm, prefetch_rows
 from pyg_edgefeat.ops.cpu.kernel import (
     Kernel,
-    function,
     inline,
+    macro,
     num_parts,
 )
 from pyg_edgefeat.ops.cpu.memory import copy, empty, optional, sum_parts, zeros
@@ -195,7 +195,7 @@ def _num_parts(graph: Graph, terms: Terms) -> int:
     return num_parts(4 * graph.num_edges * math.prod(terms.source.shape[1:]))
 
 
-@function
+@macro
 def _edge_term(entries, first, count, edge, weight, features, term):
     """Fill `term` for `count` edges from `first`, by way of `features`."""
     if edge.size:

@@ -133,6 +133,45 @@ def test_second_derivatives(name):
     check(*twins(name), small_call(name), forces)
 
 
+@pytest.mark.parametrize('name', ['gcn', 'gat', 'transformer', 'cg', 'gine'])
+def test_second_derivatives_with_32_bit_indices(name):
+    fused, (x, edge_index, edges) = twins(name)[1], small_call(name)
+    found = []
+    for index in edge_index, edge_index.int():
+        energy = fused(x, index, edges).sin().sum()
+        force = torch.autograd.grad(energy, x, create_graph=True)
+        found.append(with_gradients(force, [x]))
+    assert_near(*found)
+
+
+@pytest.mark.parametrize('name', ['gcn', 'censnet', 'gat', 'egat'])
+def test_autocast_without_a_bias(name):
+    with torch.autocast('cpu', dtype=torch.bfloat16):
+        args = small_call(name)[: 2 if name == 'gcn' else 3]
+        plain, fused = (results(f, args) for f in twins(name, bias=False))
+    assert [t.dtype for t in fused] == [t.dtype for t in plain]
+
+
+@pytest.mark.parametrize(
+    'name', ['gcn', 'censnet', 'egat', 'dmpnn', 'graphnet']
+)
+def test_a_frozen_layer_lets_its_edge_input_be_edited(name):
+    x, edge_index, edges = small_call(name)
+    kept, found = edge_index[0] != edge_index[1], []
+    for layer in twins(name):
+        given = edges.detach()[kept]
+        out = layer.requires_grad_(False)(x, edge_index[:, kept], given)
+        given *= 2
+        found.append(with_gradients(out, [x]))
+    assert_near(*found)
+
+
+def test_gat_refuses_edges_as_wide_as_all_heads():
+    x, edge_index, edges = small_call('gat')
+    with pytest.raises(RuntimeError, match='cannot be multiplied'):
+        twins('gat', heads=2)[1](x, edge_index, edges.repeat(1, 2))
+
+
 @pytest.mark.parametrize('name', CASES)
 def test_autocast_is_as_near_as_the_definition(name):
     plain, fused = twins(name)

@@ -48,8 +48,11 @@ def test_an_offset_does_not_cancel(build):
 def test_other_norms_are_left_to_their_modules():
     hooked = BatchNorm(3)
     hooked.module.register_forward_hook(lambda *call: None)
+    adapting = BatchNorm1d(3)
+    adapting.running_mean = adapting.running_var = None
     for norm in (
         hooked,
+        adapting,
         Identity(),
         LayerNorm(3, bias=False),
         LayerNorm((4, 3)),
