@@ -89,7 +89,8 @@ def make_schedule(model: EdgeGNN, recipe: Recipe) -> LRScheduler:
 
 
 def _default_lr(model: EdgeGNN, graphs: Graphs, steps: int) -> float:
-    if model.level == 'node' and is_one_wide_graph(graphs):
+    columns = sum(model.node_encoder.columns.values())
+    if model.level == 'node' and is_one_wide_graph(graphs.num_graphs, columns):
         return 3e-3  # Its input weights start small.
     if steps == 1:
         return 1e-2

@@ -112,8 +112,6 @@ class GATConv(Fused, pyg.GATConv):
 class GATv2Conv(Fused, pyg.GATv2Conv):
     """PyG's :class:`~torch_geometric.nn.conv.GATv2Conv`, fused."""
 
-    min_edges = 200
-
     def obstacle(
         self,
         x: Any = None,

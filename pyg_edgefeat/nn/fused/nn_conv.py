@@ -32,6 +32,8 @@ class NNConv(Fused, pyg.NNConv):
     multiplied, so that no edge's matrix is formed.
     """
 
+    min_edges = 64
+
     def obstacle(
         self,
         x: Any = None,

@@ -48,8 +48,8 @@ def settings_for(
         return settings | {'mean_size': mean_size}
     if graphs.num_graphs == 1:  # One graph is soon learnt by heart.
         settings['dropout'] = 0.5 if level == 'node' else 0.2
-    if is_one_wide_graph(graphs):  # Its inputs are redundant.
-        settings['input_dropout'] = 0.5
+    if is_one_wide_graph(graphs.num_graphs, num_columns(graphs.nodes)):
+        settings['input_dropout'] = 0.5  # Its inputs are redundant.
         if level == 'node':
             settings['num_layers'] = 2
     if level == 'edge':
@@ -59,9 +59,9 @@ def settings_for(
     return settings
 
 
-def is_one_wide_graph(graphs: Graphs) -> bool:
-    r"""Whether there is a single graph, with over 100 inputs per node."""
-    return graphs.num_graphs == 1 and num_columns(graphs.nodes) > 100
+def is_one_wide_graph(num_graphs: int, node_columns: int) -> bool:
+    r"""Whether there is a single graph, with over 100 raw inputs per node."""
+    return num_graphs == 1 and node_columns > 100
 
 
 def degree_histogram(graphs: Graphs) -> list[int]:
