@@ -79,7 +79,9 @@ class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Any) -> Tensor:
         ctx.save_for_backward(x, weight)
-        return kernels('cpu', 'dense').linear(x, weight, bias)
+        return kernels('cpu', 'dense').linear(
+            x, weight.numpy(force=True), bias
+        )
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple:
@@ -92,7 +94,7 @@ class _Linear(torch.autograd.Function):
                 grad.sum(0) if needs[2] else None,
             )
         backward = kernels('cpu', 'dense').linear_backward
-        return tuple(backward(grad, needs, x, weight))
+        return tuple(backward(grad, needs, x, weight.numpy(force=True)))
 
 
 class _Rectify(torch.autograd.Function):

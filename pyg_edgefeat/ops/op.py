@@ -73,8 +73,8 @@ class Op:
         definition: The op in plain PyTorch.
         shapes: The dimensions of each tensor, by name. `S`, `T` and `E` count
             sources, targets and edges, and `N` nodes that are both. A
-            dimension with a `?` may be 1.
-            They are checked, so that a kernel reads nothing out of bounds.
+            dimension with a `?` may be 1. They are checked, so that a kernel
+            reads nothing out of bounds.
         out: The output's dimensions, or a function from sizes and options to
             its shape.
         saves: Whether the forward kernel returns more than the output.

@@ -67,6 +67,11 @@ def test_incident_attention_on_a_hub_with_extreme_scores(scale):
     check(op, graph, tensors, options)
 
 
+def test_matrices_large_enough_for_threads():
+    edge_index = torch.randint(9, (2, 70))
+    check(*arguments('typed_sum', edge_index, 9, C=150, D=150))
+
+
 def test_equal_maxima_share_their_gradient():
     graph = ops.Graph.of(torch.tensor([[0, 0, 0, 0], [0, 0, 0, 2]]), 1, 3)
     for op in ops.sum_and_max, ops.sum_and_max.definition:
@@ -97,9 +102,11 @@ def test_deviation_does_not_cancel():
     K=widths | st.just(300),
     C=widths | st.just(3),
     bias=st.booleans(),
+    transposed=st.booleans(),
 )
-def test_linear(own, rows, K, C, bias):
-    tensors = [torch.randn(rows, K), torch.randn(C, K), torch.randn(C)]
+def test_linear(own, rows, K, C, bias, transposed):
+    weight = torch.randn(K, C).t() if transposed else torch.randn(C, K)
+    tensors = [torch.randn(rows, K), weight, torch.randn(C)]
     tensors = [t.requires_grad_() for t in tensors[: 2 + bias]]
     exact = in_float64(tensors)
     with patch('pyg_edgefeat.ops.cpu.dense.beats_blas', return_value=own):

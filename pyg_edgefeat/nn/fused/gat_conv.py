@@ -87,10 +87,8 @@ class GATConv(Fused, pyg.GATConv):
 
         target, att_target = None, self.att_dst.view(heads)
         if x_dst is not x_src or lin_dst is not lin_src:
-            target, att_target = (
-                x_dst.unsqueeze(1),
-                _fold(self.att_dst, lin_dst),
-            )
+            target = x_dst.unsqueeze(1)
+            att_target = _fold(self.att_dst, lin_dst)
         terms = (
             *(lin_src(x_src).view(x_src.size(0), *heads), target),
             *(self.att_src.view(heads), att_target),
@@ -190,9 +188,8 @@ def _with_loops(
     if may_have_loops(graph):
         kept = (row != col).nonzero().squeeze(1)
         row, col = row[kept], col[kept]
-        edge_attr = (
-            None if edge_attr is None else edge_attr.index_select(0, kept)
-        )
+        if edge_attr is not None:
+            edge_attr = edge_attr.index_select(0, kept)
     if edge_attr is not None:
         if _fills_mean(layer.fill_value):
             edge_attr, others = columns(edge_attr), Graph(row, col, *sizes)
@@ -217,7 +214,10 @@ def _attend(
     loops: bool,
     with_weights: bool,
 ) -> tuple[Tensor, Tensor | None]:
-    """The layer's output, and maybe its coefficients after dropout."""
+    """The layer's output, and maybe its coefficients after dropout.
+
+    `terms` are the tensors that `ops.additive_weights` takes.
+    """
     keep, bias = dropout_mask(layer, graph, terms[0]), layer.bias
     inner = None
     if bias is not None and layer.concat and not is_mean(layer):

@@ -35,17 +35,13 @@ class GCNConv(Fused, pyg.GCNConv):
     def forward(
         self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None
     ) -> Tensor:
-        num_nodes = x.size(0)
-        if self.normalize and (
-            self.cached or is_mean(self) or self._cached_edge_index
-        ):
-            edge_index, edge_weight = self._normalized(
-                x, edge_index, edge_weight
-            )
-        elif self.normalize:
-            return self._symmetric_sum(x, edge_index, edge_weight)
+        if self.normalize:
+            inputs = x, edge_index, edge_weight
+            if not (self.cached or self._cached_edge_index or is_mean(self)):
+                return self._symmetric_sum(*inputs)
+            edge_index, edge_weight = self._normalized(*inputs)
 
-        graph = self.graph_of(edge_index, num_nodes)
+        graph = self.graph_of(edge_index, x.size(0))
         weight = None if edge_weight is None else edge_weight.reshape(-1, 1)
         out = ops.neighbor_sum(graph, weight, self.lin(x).unsqueeze(1))
         return plus(aggregated(self, graph, out.squeeze(1)), self.bias)

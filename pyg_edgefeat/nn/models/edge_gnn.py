@@ -12,7 +12,7 @@ from torch import Tensor
 from pyg_edgefeat import ops
 from pyg_edgefeat.data.alignment import align, fit_schema
 from pyg_edgefeat.data.collate import GraphData, as_list, collate
-from pyg_edgefeat.data.graphs import Graphs
+from pyg_edgefeat.data.graphs import Graphs, num_columns
 from pyg_edgefeat.data.labels import check_outputs, infer_level, read_labels
 from pyg_edgefeat.data.pairs import common_neighbors
 from pyg_edgefeat.data.schema import Schema
@@ -196,7 +196,8 @@ class EdgeGNN(torch.nn.Module):
             model = cls(task, level, **kwargs)
             model.node_encoder.fit(graphs.nodes)
             model.edge_encoder.fit(graphs.edges)
-        if level == 'node' and is_one_wide_graph(graphs):
+        columns = num_columns(graphs.nodes)
+        if level == 'node' and is_one_wide_graph(graphs.num_graphs, columns):
             # Few labels cannot train away the noise of so many weights.
             model.node_encoder.lin.weight *= 0.05
             model.edges_to_nodes.lin.weight *= 0.05

@@ -43,8 +43,9 @@ def beats_blas(rows: int, matrix_size: int) -> bool:
 
 @on_arrays
 def linear(x: ndarray, weight: ndarray, bias: Array) -> ndarray:
+    """`weight` comes as an array, so that a transposed one is not copied."""
     if len(weight) <= NARROW and bias is None:
-        return head_dot(x[:, None], weight)
+        return head_dot(x[:, None], copy(weight))
     return _product(x, weight.T, bias)
 
 
@@ -57,7 +58,7 @@ def linear_backward(
         rows = None if d_x is None else d_x[:, None]
         return (
             d_x,
-            head_dot_backward(grad, x[:, None], weight, rows, fill=True),
+            head_dot_backward(grad, x[:, None], copy(weight), rows, fill=True),
             None,
         )
     d_x = _product(grad, weight, None) if needs[0] else None
@@ -65,6 +66,8 @@ def linear_backward(
         return d_x, None, None
     if min(weight.shape) > _THIN and not beats_blas(len(x), weight.size):
         d_bias = column_sums(grad) if needs[2] else None
+        if weight.flags.f_contiguous:  # Its gradient is laid out like it.
+            return d_x, _blas(x.T, grad, None).T, d_bias
         return d_x, _blas(grad.T, x, None), d_bias
 
     # Each part sums a product of its own, so few rows are worth few parts.

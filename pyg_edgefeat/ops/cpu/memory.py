@@ -4,26 +4,30 @@ import numpy as np
 import torch
 from numpy import ndarray
 
-from pyg_edgefeat.ops.buffers import LARGE, empty
+from pyg_edgefeat.ops.buffers import empty
 
 Array = ndarray | None
 
+_THREADED = 1 << 16  # Elements, from which PyTorch's threads beat NumPy.
 _ABSENT = [np.empty((0,) * dims, np.float32) for dims in range(5)]
 
 
 def zeros(*shape: int) -> ndarray:
     out = empty(*shape)
-    if out.size < LARGE:
+    if out.size < _THREADED:
         out.fill(0)
     else:
-        torch.from_numpy(out).zero_()  # On all threads.
+        torch.from_numpy(out).zero_()
     return out
 
 
 def copy(array: ndarray) -> ndarray:
     """A contiguous copy, say of a transposed matrix."""
     out = empty(*array.shape)
-    out[...] = array
+    if out.size < _THREADED:
+        out[...] = array
+    else:
+        torch.from_numpy(out).copy_(torch.from_numpy(array))
     return out
 
 
@@ -36,7 +40,14 @@ def sum_parts(partial: ndarray) -> ndarray:
     """Add up what each part has accumulated on its own."""
     if len(partial) == 1:
         return partial[0]
-    return np.add.reduce(partial, out=empty(*partial.shape[1:]))
+    out = empty(*partial.shape[1:])
+    if out.size < _THREADED:
+        return np.add.reduce(partial, out=out)
+    first, second, *others = torch.from_numpy(partial)
+    total = torch.add(first, second, out=torch.from_numpy(out))
+    for other in others:
+        total += other
+    return out
 
 
 def column_sums(rows: ndarray) -> ndarray:
