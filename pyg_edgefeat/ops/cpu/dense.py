@@ -37,7 +37,7 @@ _THIN = 32  # Up to this width of either factor, BLAS is slow at that gradient.
 def beats_blas(rows: int, matrix_size: int) -> bool:
     """Whether `gemm` multiplies so many rows by such a matrix the faster."""
     return _MKL_ON_AMD and (
-        LANES == 32 or (matrix_size <= _CACHED and rows * matrix_size >= 4e7)
+        LANES == 32 or (matrix_size <= 256**2 and rows * matrix_size >= 4e7)
     )
 
 

@@ -99,7 +99,7 @@ def _entry(fork: int, threads: int, parts: int, *args: Any) -> None:
 
 def _compile_within(context: Any, body: Callable, kinds: tuple) -> Any:
     """Compile `body` into its caller's library, so that LLVM sees it once."""
-    flags = compiler.Flags()
+    flags: Any = compiler.Flags()
     flags.nrt, flags.error_model = False, 'numpy'
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     contexts = context.typing_context, context
