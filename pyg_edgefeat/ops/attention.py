@@ -8,6 +8,7 @@ import math
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch_geometric.typing import OptTensor
 
 from pyg_edgefeat.ops.dense import linear
 from pyg_edgefeat.ops.derived import looped
@@ -21,8 +22,6 @@ from pyg_edgefeat.ops.neighbors import (
 )
 from pyg_edgefeat.ops.op import op
 from pyg_edgefeat.utils import head_weight
-
-OptTensor = Tensor | None
 
 
 @op(

@@ -12,7 +12,7 @@ import weakref
 import numpy as np
 
 MAX_IDLE_BYTES = 1 << 30
-LARGE = 1 << 18  # Elements, from which a buffer is worth keeping.
+_LARGE = 1 << 18  # Elements, from which a buffer is worth keeping.
 _LINE = 64
 
 # By id, oldest first. Finalizers run at any time, so each change is one
@@ -27,9 +27,9 @@ def empty(*shape: int) -> np.ndarray:
     """
     size = math.prod(shape)
     needed = 4 * size + _LINE
-    block = _fresh(needed) if size < LARGE else _take(needed)
+    block = _fresh(needed) if size < _LARGE else _take(needed)
     start = -ctypes.addressof(ctypes.c_char.from_buffer(block.data)) % _LINE
-    if size < LARGE:
+    if size < _LARGE:
         return np.ndarray(shape, np.float32, block, start)
 
     # NumPy's views of `array` keep it alive, since a memoryview hides `block`.

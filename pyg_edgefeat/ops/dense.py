@@ -28,7 +28,10 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         and _are_plain_matrices(x, weight)
         and x.shape[1] == weight.shape[1]
         and weight.numel() > 0
-        and (bias is None or _is_plain(bias, weight.shape[:1]))
+        and (
+            bias is None
+            or (_is_plain(bias) and bias.shape == weight.shape[:1])
+        )
         and (
             (weight.shape[0] <= NARROW and x.numel() >= 2 * _MIN_ELEMENTS)
             or x.shape[0] * max(weight.shape) >= _MIN_FRESH
@@ -61,17 +64,16 @@ def _is_eager(x: Tensor) -> bool:
 
 def _are_plain_matrices(*tensors: Tensor) -> bool:
     return not (torch.is_autocast_enabled('cpu') or is_transformed()) and all(
-        t.dim() == 2 and _is_plain(t, t.shape) for t in tensors
+        t.dim() == 2 and _is_plain(t) for t in tensors
     )
 
 
-def _is_plain(t: Tensor, shape: torch.Size) -> bool:
+def _is_plain(t: Tensor) -> bool:
     return (
         type(t) in (Tensor, torch.nn.Parameter)
         and t.dtype is torch.float32
         and t.is_cpu
         and t.layout is torch.strided
-        and t.shape == shape
     )
 
 

@@ -3,6 +3,7 @@
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch_geometric.typing import OptTensor
 from torch_geometric.utils import scatter
 
 from pyg_edgefeat.ops.derived import reversed_graph
@@ -15,8 +16,6 @@ from pyg_edgefeat.ops.neighbors import (
     neighbor_sum,
 )
 from pyg_edgefeat.ops.op import op
-
-OptTensor = Tensor | None
 
 
 @op(x='N C', weight='E', bias='C', saves=True)

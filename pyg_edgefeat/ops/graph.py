@@ -68,6 +68,10 @@ class Graph:
                 graph.flipped = Graph.of(edge_index, num_targets, num_sources)
         return graph
 
+    def most_rows(self) -> int:
+        """The largest of the numbers of edges, sources and targets."""
+        return max(self.num_edges, self.num_sources, self.num_targets)
+
     def version(self) -> tuple[int, int]:
         """Changes when the edges are edited in place."""
         return _version(self.source), _version(self.target)

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.utils import degree, scatter
 
+from pyg_edgefeat.ops.dense import rectify
 from pyg_edgefeat.ops.graph import Graph
 from pyg_edgefeat.ops.neighbors import edge_add
 from pyg_edgefeat.ops.op import op
@@ -100,9 +101,7 @@ def rectified_add(
 ) -> Tensor:
     """`LeakyReLU(z + bias)` for each edge; `z` adds the terms."""
     z = edge_add(graph, target, source, F.linear(edge, weight.t(), bias))
-    if negative_slope == 1:
-        return z
-    return F.leaky_relu(z, negative_slope) if negative_slope else z.relu()
+    return z if negative_slope == 1 else rectify(z, None, negative_slope)
 
 
 @op(

@@ -256,8 +256,7 @@ def _on_contiguous(kernel: Callable) -> Callable:
 
 
 def _is_huge(graph: Graph) -> bool:
-    sizes = graph.num_edges, graph.num_sources, graph.num_targets
-    return max(sizes) > MAX_ROWS
+    return graph.most_rows() > MAX_ROWS
 
 
 def _unpack(graph: Graph) -> tuple[Tensor, Tensor, int, int]:

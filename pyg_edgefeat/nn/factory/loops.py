@@ -15,6 +15,7 @@ from pyg_edgefeat.nn.factory.bipartite import Nodes, call_on_union
 from pyg_edgefeat.nn.factory.masks import call_with_loops
 from pyg_edgefeat.nn.fused import why_not_fused
 from pyg_edgefeat.nn.fused.obstacles import has_hooks
+from pyg_edgefeat.nn.fused.pyg_base import private
 from pyg_edgefeat.ops.derived import may_have_loops, with_loops
 from pyg_edgefeat.ops.graph import shared
 from pyg_edgefeat.utils import check_choice, is_static
@@ -56,7 +57,7 @@ class Normalize(Module):
             return call_on_union(conv, (x[0], unused), edge_index, weight)
 
         if graph := self.plain_graph(conv, x, edge_index, weight):
-            terms = conv.lin(x), weight.clone(), conv.bias, self.loop_weight
+            terms = conv.lin(x), private(weight), conv.bias, self.loop_weight
             return ops.symmetric_sum(graph, *terms)
 
         if self.loop_weight != 0:

@@ -30,21 +30,18 @@ class Blocks:
         self.slot = start.index_select(0, batch) + rank_in_graph(batch, count)
         self.graph = torch.repeat_interleave(blocks)
 
-    def pad(self, rows: Tensor, fill: float = 0.0) -> Tensor:
+    def pad(self, rows: Tensor) -> Tensor:
         """Returns rows as :obj:`[blocks, length, channels]`."""
         shape = len(self.graph), self.length
         if self.slot is not None:
-            out = rows.new_full((shape[0] * shape[1], rows.size(1)), fill)
+            out = rows.new_zeros(shape[0] * shape[1], rows.size(1))
             rows = out.index_copy_(0, self.slot, rows)
         return rows.unflatten(0, shape)
 
-    def reduce(self, per_block: Tensor, reduce: str = 'sum') -> Tensor:
-        """Combines one result per block into one per graph."""
-        return scatter(per_block, self.graph, 0, self.num_graphs, reduce)
-
     def product(self, a: Tensor, b: Tensor) -> Tensor:
         """Returns :obj:`a @ b`, summed over the blocks of each graph."""
-        return self.reduce((a @ b).to(b.dtype))
+        per_block = (a @ b).to(b.dtype)
+        return scatter(per_block, self.graph, dim_size=self.num_graphs)
 
 
 def rank_in_graph(batch: Tensor, count: Tensor) -> Tensor:

@@ -24,7 +24,7 @@ from pyg_edgefeat.ops.cpu.neighbors import (
     spread_to_edges,
     sum_into,
 )
-from pyg_edgefeat.ops.cpu.topology import EDGE, SOURCE, TARGET, looped
+from pyg_edgefeat.ops.cpu.topology import EDGE, SOURCE, TARGET, replace_loops
 from pyg_edgefeat.ops.graph import Graph
 
 
@@ -62,7 +62,7 @@ def additive_attention(
     if edge is not None and att_edge is not None:
         edge = head_dot(_by_head(edge, att_edge), att_edge)
     if loops:
-        graph, kept = looped(graph)
+        graph, kept = replace_loops(graph)
         edge = None if edge is None else _with_means(graph, edge[kept])
 
     score = edge
@@ -90,7 +90,7 @@ def additive_attention_backward(
     slope: float,
     loops: bool,
 ) -> tuple:
-    graph, kept = looped(graph) if loops else (graph, None)
+    graph, kept = replace_loops(graph) if loops else (graph, None)
     d_score, d_keep = _through_softmax(
         edge_dot(graph, grad, source),
         needs[6],
@@ -105,14 +105,15 @@ def additive_attention_backward(
     if att_source is not None:
         d_s = edge_sum(graph, d_score, SOURCE)
         d_att_source = head_dot_backward(d_s, source, att_source, d_source)
-    if att_target is not None and target is None:
+    if att_target is not None:
         d_t = edge_sum(graph, d_score)
-        d_att_target = head_dot_backward(d_t, source, att_target, d_source)
-    elif att_target is not None and target is not None:
-        d_t, d_target = edge_sum(graph, d_score), empty(*target.shape)
-        d_att_target = head_dot_backward(
-            d_t, target, att_target, d_target, fill=True
-        )
+        if target is None:
+            d_att_target = head_dot_backward(d_t, source, att_target, d_source)
+        else:
+            d_target = empty(*target.shape)
+            d_att_target = head_dot_backward(
+                d_t, target, att_target, d_target, fill=True
+            )
 
     if edge is not None and (needs[4] or needs[5]):
         d_edge = _through_means(graph, d_score) if loops else d_score

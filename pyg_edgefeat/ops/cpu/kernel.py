@@ -32,7 +32,7 @@ _njit: Callable = functools.partial(
 function: Callable = _njit(no_cpython_wrapper=True)
 #: The same, for a function of an inner loop.
 inline: Callable = _njit(no_cpython_wrapper=True, forceinline=True)
-#: The same, for one that returns a view, which numba allows only in place.
+#: The same, pasted in before typing: it may return a view, and compiles once.
 macro: Callable = _njit(no_cpython_wrapper=True, inline='always')
 
 # The address of OpenMP's entry point. Without it, parts run one by one.

@@ -19,6 +19,7 @@ from pyg_edgefeat.ops.cpu.memory import (
 )
 from pyg_edgefeat.ops.cpu.simd import LANES, full, load, store, total
 from pyg_edgefeat.ops.graph import Graph
+from pyg_edgefeat.ops.norms import Moments
 
 # `stats` holds a mean and the reciprocal of a deviation: in a row for each row
 # of `x` under layer norm, and in a row each under batch norm.
@@ -32,7 +33,7 @@ def normalized_update(
     keep: Array,
     old: Array,
     eps: float,
-    moments: tuple | None,
+    moments: Moments | None,
 ) -> tuple:
     parts, out = num_parts(2 * x.size), empty(*x.shape)
     if moments is None:
@@ -40,8 +41,8 @@ def normalized_update(
         _row_stats(parts, x, ones, float(eps), stats)
     else:
         stats = empty(2, x.shape[1])
-        stats[0] = moments[0].numpy()
-        stats[1] = 1 / np.sqrt(moments[1].numpy() + eps)
+        stats[0] = moments.mean.numpy()
+        stats[1] = 1 / np.sqrt(moments.var.numpy() + eps)
     terms = x, stats, moments is None, weight, bias, optional(keep, 2)
     _update(parts, *terms, optional(old, 2), out)
     return out, stats
@@ -58,7 +59,7 @@ def normalized_update_backward(
     keep: Array,
     old: Array,
     eps: float,
-    moments: tuple | None,
+    moments: Moments | None,
 ) -> tuple:
     parts = num_parts(2 * x.size)
     d_x, partial = empty(*x.shape), zeros(parts, 2, x.shape[1])
@@ -68,7 +69,9 @@ def normalized_update_backward(
     d_affine = sum_parts(partial)
     if moments is not None:  # Running statistics do not depend on `x`.
         means = (
-            d_affine * weight / len(x) if moments[2] else np.zeros_like(stats)
+            d_affine * weight / len(x)
+            if moments.of_batch
+            else np.zeros_like(stats)
         )
         _through_columns(parts, x, stats, means, d_x)
     return d_x, *d_affine, d_keep, grad

@@ -7,9 +7,7 @@ from numpy import ndarray
 
 from pyg_edgefeat.ops.cpu.functions import add, maximum
 from pyg_edgefeat.ops.cpu.kernel import Kernel, even_share, num_parts
-from pyg_edgefeat.ops.cpu.memory import (
-    empty,
-)
+from pyg_edgefeat.ops.cpu.memory import empty
 from pyg_edgefeat.ops.cpu.simd import LANES, full, load, store, where
 from pyg_edgefeat.ops.cpu.topology import (
     EDGE,

@@ -50,12 +50,12 @@ def sorted_by(graph: Graph, end: int) -> tuple[ndarray, ndarray]:
     return graph.memo[key]
 
 
-def looped(graph: Graph) -> tuple[Graph, ndarray | slice]:
+def replace_loops(graph: Graph) -> tuple[Graph, ndarray | slice]:
     """The graph without its loops and then with one on each node.
 
     The second result selects the edges that stay.
     """
-    if 'looped' not in graph.memo:
+    if 'replace_loops' not in graph.memo:
         edges, counts = ends(graph), (graph.num_sources, graph.num_targets)
         proper = edges[:, SOURCE] != edges[:, TARGET]
         kept = slice(None) if proper.all() else proper.nonzero()[0]
@@ -66,13 +66,12 @@ def looped(graph: Graph) -> tuple[Graph, ndarray | slice]:
         found = Graph(source, target, *counts)
         _check_size(found)
         found.memo['ends'] = edges
-        graph.memo['looped'] = found, kept
-    return graph.memo['looped']
+        graph.memo['replace_loops'] = found, kept
+    return graph.memo['replace_loops']
 
 
 def _check_size(graph: Graph) -> None:
-    rows = max(graph.num_edges, graph.num_sources, graph.num_targets)
-    if rows > MAX_ROWS:
+    if (rows := graph.most_rows()) > MAX_ROWS:
         raise ValueError(
             f'Expected at most {MAX_ROWS} nodes and edges (got {rows})'
         )
