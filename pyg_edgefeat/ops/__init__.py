@@ -10,7 +10,7 @@ from pyg_edgefeat.ops.diffusion import (
     node_graph_sum,
     symmetric_sum,
 )
-from pyg_edgefeat.ops.graph import Graph, shared_graphs
+from pyg_edgefeat.ops.graph import Graph
 from pyg_edgefeat.ops.incident import (
     incident_attention,
     non_backtracking_sum,
@@ -38,6 +38,7 @@ from pyg_edgefeat.ops.neighbors import (
 from pyg_edgefeat.ops.norms import normalized_update
 from pyg_edgefeat.ops.readout import sum_and_max
 from pyg_edgefeat.ops.relations import typed_sum
+from pyg_edgefeat.utils.sharing import shared_graphs
 
 __all__ = [
     'Graph',

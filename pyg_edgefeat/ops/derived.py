@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from pyg_edgefeat.ops.graph import Graph, shared
+from pyg_edgefeat.ops.graph import End, Graph
+from pyg_edgefeat.utils.sharing import shared
 
 
 @shared
@@ -32,15 +33,6 @@ def may_have_loops(graph: Graph) -> bool:
     return bool((graph.source == graph.target).any())
 
 
-def reversed_graph(graph: Graph) -> Graph:
-    """The edges the other way round, which need no sorting of their own."""
-    back = Graph(
-        graph.target, graph.source, graph.num_targets, graph.num_sources
-    )
-    back.flipped = graph
-    return back
-
-
 def loops_of(x: Tensor) -> Graph:
     """The graph that leads from each row to itself."""
     return _loops(x.size(0), x.device)
@@ -48,15 +40,14 @@ def loops_of(x: Tensor) -> Graph:
 
 @shared
 def _loops(count: int, device: torch.device) -> Graph:
-    nodes = torch.arange(count, device=device)
-    return Graph(nodes, nodes, count, count)
+    nodes, end = torch.arange(count, device=device), End(counts_up=True)
+    return Graph(nodes, nodes, count, count, (end, end))
 
 
 @shared
 def sources_to_edges(graph: Graph) -> Graph:
     """The graph that leads from each edge's source to the edge, as a row."""
-    edges = graph.incidence().source
-    return Graph(graph.source, edges, graph.num_sources, graph.num_edges)
+    return graph.reversed().incidence().reversed()
 
 
 @shared

@@ -6,7 +6,6 @@ from torch import Tensor
 from torch_geometric.typing import OptTensor
 from torch_geometric.utils import scatter
 
-from pyg_edgefeat.ops.derived import reversed_graph
 from pyg_edgefeat.ops.graph import Graph
 from pyg_edgefeat.ops.neighbors import (
     edge_add,
@@ -92,7 +91,7 @@ def edge_shares(
 @op(weight='E H', x='N C', saves=True)
 def diffuse(graph: Graph, weight: Tensor, x: Tensor, floor: float) -> Tensor:
     """`W D^-1 W^T x` for each head's `W`, where `D` sums its columns."""
-    back = reversed_graph(graph)
+    back = graph.reversed()
     shares = edge_shares(back, weight, None, None, 0.0, floor)
     middle = neighbor_sum(back, shares, x.unsqueeze(1))
     return neighbor_sum(graph, weight, middle)

@@ -1,21 +1,23 @@
 """The topology that ops run on."""
 
-import functools
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch_geometric import EdgeIndex
 
-_shared: ContextVar[dict | None] = ContextVar('shared_graphs', default=None)
-T = TypeVar('T')
+from pyg_edgefeat.utils.sharing import shared, version
 
 
-def _version(tensor: Tensor) -> int:
-    return 0 if tensor.is_inference() else tensor._version
+class End:
+    """What a backend knows of the indices at one end of the edges.
+
+    Graphs that hold the same indices there share it, and so sort them once.
+    """
+
+    def __init__(self, counts_up: bool = False) -> None:
+        self.counts_up = counts_up  # Edge `k` is the only one at row `k`.
+        self.sorted: Any = None
 
 
 class Graph:
@@ -31,10 +33,12 @@ class Graph:
         target: Tensor,
         num_sources: int,
         num_targets: int,
+        ends: tuple[End, End] | None = None,
     ) -> None:
         self.source, self.target = source, target
         self.num_sources, self.num_targets = num_sources, num_targets
         self.num_edges = source.shape[0]
+        self.ends = ends or (End(), End())
         self.memo: dict[str, Any] = {}
         #: A graph of the same edges the other way, whose sorting may serve.
         self.flipped: Graph | None = None
@@ -47,26 +51,21 @@ class Graph:
         flow: str = 'source_to_target',
     ) -> 'Graph':
         """The graph of a PyG `edge_index`."""
-        found = None if torch.compiler.is_compiling() else _shared.get()
-        if found is not None:
-            version = _version(edge_index)
-            key = id(edge_index), version, num_sources, num_targets, flow
-            if key in found:
-                return found[key][0]
+        return _graph_of(edge_index, num_sources, num_targets, flow)
 
-        index = edge_index
-        if isinstance(index, EdgeIndex):
-            index = index.as_tensor()
-        # The backward of PyTorch's scatter is wrong for 32-bit indices.
-        source, target = index.long().unbind()
-        if flow == 'target_to_source':
-            source, target = target, source
-        graph = Graph(source, target, num_sources, num_targets)
-        if found is not None:
-            found[key] = graph, edge_index  # Alive, it keeps its id.
-            if flow == 'target_to_source':
-                graph.flipped = Graph.of(edge_index, num_targets, num_sources)
-        return graph
+    @staticmethod
+    def of_rows(index: Tensor, size: int, end: End | None = None) -> 'Graph':
+        """The graph that leads from row `k` to `index[k]`."""
+        row = torch.arange(index.size(0), device=index.device)
+        ends = End(counts_up=True), end or End()
+        return Graph(row, index, index.size(0), size, ends)
+
+    def reversed(self) -> 'Graph':
+        """The edges the other way round, with no sorting of their own."""
+        counts = self.num_targets, self.num_sources
+        back = Graph(self.target, self.source, *counts, self.ends[::-1])
+        back.flipped = self
+        return back
 
     def most_rows(self) -> int:
         """The largest of the numbers of edges, sources and targets."""
@@ -74,57 +73,26 @@ class Graph:
 
     def version(self) -> tuple[int, int]:
         """Changes when the edges are edited in place."""
-        return _version(self.source), _version(self.target)
+        return version(self.source), version(self.target)
 
     def incidence(self) -> 'Graph':
         """The graph that leads from each edge, as a row, to its target."""
         if 'incidence' not in self.memo:
-            edge = torch.arange(self.num_edges, device=self.target.device)
-            self.memo['incidence'] = Graph(
-                edge, self.target, self.num_edges, self.num_targets
+            self.memo['incidence'] = Graph.of_rows(
+                self.target, self.num_targets, self.ends[1]
             )
         return self.memo['incidence']
 
 
-def shared(function: Callable[..., T]) -> Callable[..., T]:
-    """Have a function run once for like arguments in :func:`shared_graphs`.
-
-    Layers that derive the same edges, say by adding loops, then get the same
-    object, and so share its sorting. They must not edit it.
-    """
-
-    @functools.wraps(function)
-    def once(*args: Any) -> T:
-        found = None if torch.compiler.is_compiling() else _shared.get()
-        if found is None:
-            return function(*args)
-        key = function, *map(_identity, args)
-        if key not in found:
-            found[key] = function(*args), args  # Alive, they keep their ids.
-        return found[key][0]
-
-    return once
-
-
-def _identity(value: Any) -> Any:
-    if isinstance(value, Tensor):
-        return id(value), _version(value)
-    return value if isinstance(value, (int, str, torch.device)) else id(value)
-
-
-@contextmanager
-def shared_graphs() -> Iterator[None]:
-    """Sort each `edge_index` once for all layers called inside the block.
-
-    Wrap one call of a model. Nothing is kept after it. An `edge_index` made
-    under `torch.inference_mode` counts no edits, so it must not be edited in
-    place inside the block.
-    """
-    if torch.compiler.is_compiling() or _shared.get() is not None:
-        yield
-        return
-    token = _shared.set({})
-    try:
-        yield
-    finally:
-        _shared.reset(token)
+@shared
+def _graph_of(
+    index: Tensor, num_sources: int, num_targets: int, flow: str
+) -> Graph:
+    if flow == 'target_to_source':
+        ahead = Graph.of(index, num_targets, num_sources)
+        return ahead.reversed()
+    if isinstance(index, EdgeIndex):
+        index = index.as_tensor()
+    # The backward of PyTorch's scatter is wrong for 32-bit indices.
+    source, target = index.long().unbind()
+    return Graph(source, target, num_sources, num_targets)

@@ -17,9 +17,9 @@ from pyg_edgefeat.nn.fused import why_not_fused
 from pyg_edgefeat.nn.fused.obstacles import has_hooks
 from pyg_edgefeat.nn.fused.pyg_base import private
 from pyg_edgefeat.ops.derived import may_have_loops, with_loops
-from pyg_edgefeat.ops.graph import shared
 from pyg_edgefeat.utils import check_choice, is_static
 from pyg_edgefeat.utils.edge_pairs import lacks_loop
+from pyg_edgefeat.utils.sharing import shared
 
 NORMALIZATIONS = ('symmetric', 'mean', 'sum')
 

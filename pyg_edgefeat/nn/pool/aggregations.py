@@ -14,8 +14,7 @@ MIN_ELEMENTS = 300_000
 
 def membership(index: Tensor, size: int) -> ops.Graph:
     """Returns the graph that leads from row :obj:`k` to :obj:`index[k]`."""
-    row = torch.arange(len(index), device=index.device)
-    return ops.Graph(row, index, len(index), size)
+    return ops.Graph.of_rows(index, size)
 
 
 def sum_rows(graph: ops.Graph, rows: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from torch import Tensor
 from pyg_edgefeat import ops
 from pyg_edgefeat.nn.pool.aggregations import mean_and_count, membership
 from pyg_edgefeat.nn.pool.graphs import GraphModule
-from pyg_edgefeat.ops.graph import shared
+from pyg_edgefeat.utils.sharing import shared
 
 
 @shared

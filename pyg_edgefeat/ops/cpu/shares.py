@@ -33,7 +33,6 @@ from pyg_edgefeat.ops.cpu.topology import (
     node_share,
     sorted_by,
 )
-from pyg_edgefeat.ops.derived import reversed_graph
 from pyg_edgefeat.ops.graph import Graph
 
 _PEAK, _SCALE = range(2)  # What is kept of each node, for backward.
@@ -86,7 +85,7 @@ def edge_shares_backward(
 
 
 def diffuse(graph: Graph, weight: ndarray, x: ndarray, floor: float) -> tuple:
-    back = reversed_graph(graph)
+    back = graph.reversed()
     shares, stats, _ = edge_shares(back, weight, None, None, 0.0, floor)
     middle = neighbor_sum(back, shares, x[:, None])
     return neighbor_sum(graph, weight, middle), shares, stats, middle
@@ -103,7 +102,7 @@ def diffuse_backward(
     x: ndarray,
     floor: float,
 ) -> tuple:
-    back, d_weight = reversed_graph(graph), None
+    back, d_weight = graph.reversed(), None
     d_middle = neighbor_sum(back, weight, grad)
     if needs[0]:
         d_shares = edge_dot(back, d_middle, x[:, None])

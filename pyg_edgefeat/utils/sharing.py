@@ -1,0 +1,62 @@
+r"""Work on a batch that a model's layers do once between them."""
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Optional, TypeVar
+
+import torch
+from torch import Tensor
+
+_shared: ContextVar[Optional[dict]] = ContextVar('shared_graphs', default=None)
+T = TypeVar('T')
+
+
+def version(tensor: Tensor) -> int:
+    r"""Returns a number that changes when the tensor is edited in place."""
+    return 0 if tensor.is_inference() else tensor._version
+
+
+def shared(function: Callable[..., T]) -> Callable[..., T]:
+    """Have a function run once for like arguments in :func:`shared_graphs`.
+
+    Layers that derive the same edges, say by adding loops, then get the same
+    object, and so share its sorting. They must not edit it.
+    """
+
+    @functools.wraps(function)
+    def once(*args: Any) -> T:
+        found = None if torch.compiler.is_compiling() else _shared.get()
+        if found is None:
+            return function(*args)
+        key = function, *map(_identity, args)
+        if key not in found:
+            found[key] = function(*args), args  # Alive, they keep their ids.
+        return found[key][0]
+
+    return once
+
+
+def _identity(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return id(value), version(value)
+    return value if isinstance(value, (int, str, torch.device)) else id(value)
+
+
+@contextmanager
+def shared_graphs() -> Iterator[None]:
+    """Sort each `edge_index` once for all layers called inside the block.
+
+    Wrap one call of a model. Nothing is kept after it. An `edge_index` made
+    under `torch.inference_mode` counts no edits, so it must not be edited in
+    place inside the block.
+    """
+    if torch.compiler.is_compiling() or _shared.get() is not None:
+        yield
+        return
+    token = _shared.set({})
+    try:
+        yield
+    finally:
+        _shared.reset(token)
