@@ -4,6 +4,7 @@
 """
 
 import math
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -57,6 +58,29 @@ def additive_attention(
     alpha = alpha if keep is None else alpha * keep
     out = neighbor_sum(looped(graph) if loops else graph, alpha, source)
     return out if bias is None else out + bias
+
+
+def check_terms(graph: Graph, *args: Any) -> None:
+    """Refuse terms that the kernels, on tensors or arrays, could not read."""
+    source, target, att_source, att_target, edge, att_edge, keep, loops = args
+    _, heads, width = source.shape
+    agree = any(term is not None for term in (att_source, att_target, edge))
+    if att_target is not None and target is None:
+        agree = (len(source), width) == (
+            graph.num_targets,
+            att_target.shape[1],
+        )
+    if edge is not None and att_edge is None:
+        agree = agree and edge.shape[1] == heads
+    if not agree or (loops and keep is not None):
+        raise ValueError("The arguments of 'additive_attention' do not agree")
+
+
+def by_head(edge: Any, att: Any) -> Any:
+    """`edge` as one row for all heads, or as a row for each."""
+    if edge is None or edge.shape[1] == att.shape[1]:
+        return edge if edge is None else edge[:, None]
+    return edge.reshape(len(edge), *att.shape)
 
 
 def attend(

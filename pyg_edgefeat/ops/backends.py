@@ -10,6 +10,7 @@ _DEFAULT = '0'  # The Triton kernels have never run on a GPU.
 
 #: The ops that have Triton kernels. On a GPU, any other runs its definition.
 GPU_OPS = (
+    'additive_attention',
     'additive_score',
     'edge_add',
     'edge_dot',
@@ -25,6 +26,7 @@ GPU_OPS = (
     'non_backtracking_sum',
     'relu_sum',
     'reverse_edges',
+    'sum_and_max',
     'typed_modulated_sum',
     'typed_sum',
 )

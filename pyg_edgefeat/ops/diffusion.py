@@ -4,7 +4,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.typing import OptTensor
-from torch_geometric.utils import scatter
 
 from pyg_edgefeat.ops.graph import Graph
 from pyg_edgefeat.ops.neighbors import (
@@ -15,6 +14,7 @@ from pyg_edgefeat.ops.neighbors import (
     neighbor_sum,
 )
 from pyg_edgefeat.ops.op import op
+from pyg_edgefeat.ops.readout import sum_and_max
 
 
 @op(x='N C', weight='E', bias='C', saves=True)
@@ -81,7 +81,7 @@ def edge_shares(
         score = F.leaky_relu(score, negative_slope)
         # Only an absent edge can exceed the peak. It must not make `inf * 0`.
         present = torch.where(weight > 0, score.detach(), -torch.inf)
-        peak = scatter(present, graph.target, 0, graph.num_targets, 'max')
+        peak = sum_and_max(graph, present)[:, 1]
         peak = edge_add(graph, peak.nan_to_num(neginf=0), None, None)
         weight = (score - peak).clamp(max=10).exp() * weight
     total = edge_sum(graph, weight)

@@ -66,8 +66,8 @@ class Op:
     of width zero, and for second derivatives.
 
     An op without `out` is a composite, whose definition calls other ops. Its
-    CPU kernels spare the calls and the tensors between those. Compiled or on a
-    GPU, the definition runs.
+    kernels spare the calls and the tensors between those. Compiled, or on a
+    GPU that has none, the definition runs.
 
     Args:
         definition: The op in plain PyTorch.

@@ -1,11 +1,11 @@
 """Kernels of `ops.attention`."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
+from pyg_edgefeat.ops.attention import by_head, check_terms
 from pyg_edgefeat.ops.cpu.heads import (
     head_dot,
     head_dot_backward,
@@ -41,26 +41,15 @@ def additive_attention(
     slope: float,
     loops: bool,
 ) -> tuple:
-    (_, heads, width), s, t = source.shape, None, None
-    if att_target is not None and target is None:
-        agree = (
-            len(source) == graph.num_targets and att_target.shape[1] == width
-        )
-    else:
-        agree = any(
-            term is not None for term in (att_source, att_target, edge)
-        )
-    if edge is not None and att_edge is None:
-        agree = agree and edge.shape[1] == heads
-    if not agree or (loops and keep is not None):
-        raise ValueError("The arguments of 'additive_attention' do not agree")
-
+    terms = source, target, att_source, att_target, edge, att_edge, keep
+    check_terms(graph, *terms, loops)
+    s = t = None
     if att_source is not None:
         s = head_dot(source, att_source)
     if att_target is not None:
         t = head_dot(source if target is None else target, att_target)
     if edge is not None and att_edge is not None:
-        edge = head_dot(_by_head(edge, att_edge), att_edge)
+        edge = head_dot(by_head(edge, att_edge), att_edge)
     if loops:
         graph, kept = replace_loops(graph)
         edge = None if edge is None else _with_means(graph, edge[kept])
@@ -122,7 +111,7 @@ def additive_attention_backward(
             d_edge[kept] = d_kept
         if att_edge is not None:
             d_e, d_edge = d_edge, empty(*edge.shape) if needs[4] else None
-            rows = [_by_head(each, att_edge) for each in (edge, d_edge)]
+            rows = [by_head(each, att_edge) for each in (edge, d_edge)]
             d_att_edge = head_dot_backward(
                 d_e, rows[0], att_edge, rows[1], fill=True
             )
@@ -195,13 +184,6 @@ def dot_attention_backward(
     d_key = sum_into(graph, SOURCE, d_score, query)
     d_value = sum_into(graph, SOURCE, kept, grad)
     return d_query, d_key, d_value, d_edge, d_weight, d_keep
-
-
-def _by_head(edge: Array, att: ndarray) -> Any:
-    """`edge` as one row for all heads, or as a row for each."""
-    if edge is None or edge.shape[1] == att.shape[1]:
-        return edge if edge is None else edge[:, None]
-    return edge.reshape(len(edge), *att.shape)
 
 
 def _kept(alpha: ndarray, keep: Array) -> ndarray:

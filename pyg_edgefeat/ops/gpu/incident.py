@@ -2,7 +2,6 @@
 """Kernels of `ops.incident`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import torch
 import triton
@@ -34,8 +33,7 @@ def _all_but_reverse(inputs, i, back, k, c, mask):
 def non_backtracking_sum(
     graph: Graph, edge: Tensor, end: int = TARGET
 ) -> Tensor:
-    runs = sorted_by(graph, 1 - end)
-    runs = replace(runs, other=reverse(graph).index_select(0, runs.edge))
+    runs = sorted_by(graph, 1 - end).leading_to(reverse(graph))
     # Rounded any further, a sum would not survive the subtraction.
     sums = row_sum(sorted_by(graph, end), edge, torch.float32)
     inputs = sums, edge, edge.shape[1]

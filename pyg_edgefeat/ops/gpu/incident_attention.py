@@ -32,7 +32,7 @@ from pyg_edgefeat.ops.gpu.topology import (
     SOURCE,
     TARGET,
     Runs,
-    ends,
+    index_at,
     longest_run,
     reverse,
 )
@@ -102,22 +102,21 @@ class _Side(NamedTuple):
 
     def apply(self, value: Tensor) -> Tensor:
         sums = running_sum_(self.gain * value, self.order, *self.scan)
-        entry, each = self._entries(), self.rows.shape[1]
-        ptr = torch.arange(len(value) + 1, device=value.device) * each
-        runs = Runs(entry, entry, self.rows.flatten(), ptr, each)
+        count, each = self.rows.shape
+        ptr = torch.arange(0, (count + 1) * each, each, device=value.device)
+        rows = self.rows.flatten()
+        runs = Runs(count * each, count, each, other=rows, ptr=ptr)
         out = self._gather(runs, sums)
         return out.addcmul_(self.skipped, value[self.back], value=-1)
 
     def adjoint(self, grad: Tensor) -> Tensor:
         count, each = self.rows.shape
         rows = self.rows.where(self.weights != 0, count).flatten()
-        runs = Runs.of(rows, self._entries() // each, count, self.readers)
-        out = self._gather(runs, grad)
+        runs = Runs.of(rows, count, self.readers)
+        assert runs.edge is not None
+        out = self._gather(runs._replace(other=runs.edge // each), grad)
         running_sum_(out, self.order.flip(0), *self.scan).mul_(self.gain)
         return out.sub_((self.skipped * grad)[self.back])
-
-    def _entries(self) -> Tensor:
-        return torch.arange(self.rows.numel(), device=self.rows.device)
 
     def _gather(self, runs: Runs, x: Tensor) -> Tensor:
         weights = self.weights.view(-1, 1)
@@ -193,7 +192,7 @@ def _per_head(graph: Graph, heads: int) -> tuple[Tensor, Tensor]:
             f'Nodes times heads must stay below 2**31 (got {spare} nodes and '
             f'{heads} heads)'
         )
-    source, target = ends(graph).long()
+    source, target = (index_at(graph, e).long() for e in (SOURCE, TARGET))
     edge = torch.arange(len(source), device=source.device)
     head = torch.arange(heads, device=source.device).unsqueeze(1)
     # A loop has only one end. A spare node without edges replaces the other.

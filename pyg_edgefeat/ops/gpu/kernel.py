@@ -70,7 +70,11 @@ def tile(WIDTH: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
 
 @triton.jit
 def load_index(index, position, mask):
-    return tl.load(index + position, mask, 0).to(tl.int64)
+    """Read in 64 bits. `None` reads as the position itself."""
+    if index is None:
+        return tl.where(mask, position, 0)
+    else:
+        return tl.load(index + position, mask, 0).to(tl.int64)
 
 
 @triton.jit
@@ -97,6 +101,14 @@ def through_relu(x, grad):
 def leak(x, slope):
     """The factor by which a leaky ReLU scales `x`, and its gradient."""
     return tl.where(x > 0, 1.0, slope)
+
+
+@triton.jit
+def higher(a, a_count, b, b_count):
+    """The maximum, and the sum of the counts of those that reach it."""
+    top = tl.maximum(a, b, tl.PropagateNan.ALL)
+    count = tl.where(a == top, a_count, 0.0) + tl.where(b == top, b_count, 0.0)
+    return top, count
 
 
 @triton.jit

@@ -5,19 +5,23 @@ With types, both ends are projected once for each pair of node and type. The
 edges then lead from pairs to pairs, and the same kernels run along them.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import torch
 import triton
-import triton.language as tl  # noqa: F401 (The interpreter looks for it.)
+import triton.language as tl
 from torch import Tensor
 
-from pyg_edgefeat.ops.gpu.kernel import load, matmul, relu, through_relu
-from pyg_edgefeat.ops.gpu.neighbors import row_sum
-from pyg_edgefeat.ops.gpu.pairs import Pairs, pairs_at
+from pyg_edgefeat.ops.gpu.kernel import load, relu, through_relu
+from pyg_edgefeat.ops.gpu.pairs import pairs_at
 from pyg_edgefeat.ops.gpu.sweep import per_node
-from pyg_edgefeat.ops.gpu.topology import SOURCE, TARGET, Runs, sorted_by
+from pyg_edgefeat.ops.gpu.topology import (
+    SOURCE,
+    TARGET,
+    index_at,
+    sorted_by,
+)
 from pyg_edgefeat.ops.graph import Graph
 from pyg_edgefeat.ops.op import common_dtype
 
@@ -31,26 +35,41 @@ def _modulate(inputs, i, j, c, mask):
 
 
 @triton.jit
+def _shared(inputs, k, value):
+    """`value`, times the edge's share in a mean if there is one."""
+    if inputs[3] is not None:
+        value *= tl.load(inputs[3] + k)
+    return value
+
+
+@triton.jit
 def _modulated(inputs, i, j, k, c, mask):
-    return (relu(_modulate(inputs, i, j, c, mask)[0]),)
+    return (_shared(inputs, k, relu(_modulate(inputs, i, j, c, mask)[0])),)
+
+
+@triton.jit
+def _gradient(inputs, z, k, c, mask):
+    grad, targets = inputs[4:]
+    at = tl.load(targets + k) * inputs[2] + c
+    return through_relu(z, _shared(inputs, k, load(grad, at, mask)))
 
 
 @triton.jit
 def _modulated_to_target(inputs, i, j, k, c, mask):
     z, _, x = _modulate(inputs, i, j, c, mask)
-    grad = through_relu(z, load(inputs[3], i * inputs[2] + c, mask))
+    grad = _gradient(inputs, z, k, c, mask)
     return grad, grad * x
 
 
 @triton.jit
 def _modulated_to_source(inputs, j, i, k, c, mask):
     z, scale, _ = _modulate(inputs, i, j, c, mask)
-    return (through_relu(z, load(inputs[3], i * inputs[2] + c, mask)) * scale,)
+    return (_gradient(inputs, z, k, c, mask) * scale,)
 
 
 def modulated_sum(graph: Graph, target: Tensor, source: Tensor) -> Tensor:
-    runs, inputs = sorted_by(graph, TARGET), (target, source, source.shape[1])
-    return per_node(runs, _modulated, inputs, source.shape[1:])
+    inputs = target, source, source.shape[1], None
+    return per_node(sorted_by(graph, TARGET), _modulated, inputs, inputs[2:3])
 
 
 def modulated_sum_backward(
@@ -58,7 +77,7 @@ def modulated_sum_backward(
 ) -> tuple:
     ins, outs = sorted_by(graph, TARGET), sorted_by(graph, SOURCE)
     width = grad.shape[1]
-    inputs = *terms, width, grad
+    inputs = *terms, width, None, grad, _targets(graph)
     return (
         needs[0]
         and per_node(ins, _modulated_to_target, inputs, [2, width], 2),
@@ -66,29 +85,54 @@ def modulated_sum_backward(
     )
 
 
-def typed_modulated_sum(
-    graph: Graph,
-    edge_type: Tensor,
-    target: Tensor,
-    source: Tensor,
-    film: Tensor,
-    bias: Tensor,
-    weight: Tensor,
-    mean: bool,
-) -> tuple[Tensor]:
-    ins, outs = _both_ends(graph, edge_type, len(weight))
-    inputs = _project(ins, outs, target, source, film, bias, weight)
-    runs, shape = _between(ins, outs), weight.shape[2:]
-    rows = per_node(runs, _modulated, inputs, shape, dtype=torch.float32)
-    if mean:
-        rows /= ins.sizes
-    return (row_sum(ins.by_node, rows, common_dtype(inputs)),)
+def typed_modulated_sum(graph: Graph, *args: Any) -> tuple[Tensor]:
+    out: Any = None
+    for inputs, (slab, runs) in _slabs(graph, [TARGET], *args):
+        rows = per_node(
+            runs, _modulated, inputs, inputs[2:3], dtype=torch.float32
+        )
+        rows = slab.node_sums(rows)
+        out = rows if out is None else out.add_(rows)
+        del inputs, rows  # Before the next slab's are made.
+    return (out.to(common_dtype(args)),)
 
 
 def typed_modulated_sum_backward(
-    grad: Tensor,
-    needs: Sequence[bool],
+    grad: Tensor, needs: Sequence[bool], graph: Graph, *args: Any
+) -> tuple:
+    _, target, source, film, bias, weight, _ = args
+    d_target = d_source = None
+    d_film, d_bias, d_weight, width = [], [], [], grad.shape[1]
+    for inputs, ins, outs in _slabs(graph, [TARGET, SOURCE], *args):
+        inputs, dtype = (*inputs, grad, _targets(graph)), grad.dtype
+        slab, runs = ins
+        rows = per_node(
+            runs, _modulated_to_target, inputs, [2 * width], 2, dtype=dtype
+        )
+        d_target = slab.collect(rows, film.flatten(2).mT, d_target)
+        d_film.append(slab.outer(target, rows))
+        d_bias.append(slab.type_sums(rows))
+
+        slab, runs = outs
+        rows = per_node(
+            runs, _modulated_to_source, inputs, [width], dtype=dtype
+        )
+        d_source = slab.collect(rows, weight.mT, d_source)
+        d_weight.append(slab.outer(source, rows))
+        del inputs, rows
+    return (
+        *(None, d_target, d_source, torch.cat(d_film).view(film.shape)),
+        *(torch.cat(d_bias).view(bias.shape), torch.cat(d_weight)),
+    )
+
+
+def _targets(graph: Graph) -> Tensor:
+    return index_at(graph, TARGET).long()
+
+
+def _slabs(
     graph: Graph,
+    ends: list[int],
     edge_type: Tensor,
     target: Tensor,
     source: Tensor,
@@ -96,59 +140,22 @@ def typed_modulated_sum_backward(
     bias: Tensor,
     weight: Tensor,
     mean: bool,
-) -> tuple:
-    ins, outs = _both_ends(graph, edge_type, len(weight))
-    rows, width = ins.of_nodes(grad).flatten(0, 1), grad.shape[1]
-    if mean:
-        rows /= ins.sizes
-    inputs = *_project(ins, outs, target, source, film, bias, weight), rows
-
-    d_target = d_source = d_film = d_bias = d_weight = None
-    if needs[1] or needs[3] or needs[4]:
-        runs = _between(ins, outs)
-        rows = per_node(runs, _modulated_to_target, inputs, [2 * width], 2)
-        rows = rows.unflatten(0, ins.shape)
-        d_target, d_film = _unproject(ins, rows, target, film.flatten(2))
-        d_film = d_film.view(film.shape)
-        d_bias = row_sum(ins.by_type, rows.sum(1)).view(bias.shape)
-    if needs[2] or needs[5]:
-        runs = _between(outs, ins)
-        rows = per_node(runs, _modulated_to_source, inputs, [width])
-        rows = rows.unflatten(0, outs.shape)
-        d_source, d_weight = _unproject(outs, rows, source, weight)
-    return None, d_target, d_source, d_film, d_bias, d_weight
-
-
-def _both_ends(graph: Graph, edge_type: Tensor, types: int) -> list[Pairs]:
-    return [pairs_at(graph, end, edge_type, types) for end in (TARGET, SOURCE)]
-
-
-def _between(pairs: Pairs, others: Pairs) -> Runs:
-    """The edges of each of `pairs`, which lead to the rows of `others`."""
-    runs = pairs.by_row
-    return replace(runs, other=others.row.index_select(0, runs.edge))
-
-
-def _project(
-    ins: Pairs,
-    outs: Pairs,
-    target: Tensor,
-    source: Tensor,
-    film: Tensor,
-    bias: Tensor,
-    weight: Tensor,
-) -> tuple:
-    """The inputs of `_modulate`."""
-    films = matmul(ins.of_nodes(target), ins.of_types(film.flatten(2)))
-    films = films + ins.of_types(bias.flatten(1)).unsqueeze(1)
-    values = matmul(outs.of_nodes(source), outs.of_types(weight))
-    return films, values, weight.shape[2]
-
-
-def _unproject(
-    pairs: Pairs, grad: Tensor, x: Tensor, weight: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The gradients of `x` and `weight`, from that of their products."""
-    d_rows = matmul(grad, pairs.of_types(weight).mT).flatten(0, 1)
-    d_blocks = matmul(pairs.of_nodes(x).mT, grad)
-    return row_sum(pairs.by_node, d_rows), row_sum(pairs.by_type, d_blocks)
+) -> Iterator[tuple]:
+    """For a few types at a time, the inputs of `_modulated`, and for each of
+    the `ends` its slab and the runs that lead to the rows of the other.
+    """
+    both = [
+        pairs_at(graph, e, edge_type, len(weight)) for e in (SOURCE, TARGET)
+    ]
+    outs, ins = both
+    runs = {end: both[end].runs_to(both[1 - end].row) for end in ends}
+    for n in range(len(ins.slabs)):
+        yield (
+            (
+                ins.slabs[n].project(target, film.flatten(2), bias.flatten(1)),
+                outs.slabs[n].project(source, weight, None),
+                weight.shape[2],
+                ins.shares if mean else None,
+            ),
+            *((both[end].slabs[n], runs[end][n]) for end in ends),
+        )

@@ -13,7 +13,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from pyg_edgefeat.ops.gpu.kernel import load
+from pyg_edgefeat.ops.gpu.kernel import higher, load
 from pyg_edgefeat.ops.gpu.neighbors import added
 from pyg_edgefeat.ops.gpu.sweep import per_node
 from pyg_edgefeat.ops.gpu.terms import Terms
@@ -85,16 +85,9 @@ def _merge(a, b):
     count, gap = a[0] + b[0], b[1] - a[1]
     shift = gap * (b[0] / count)
     squares = a[2] + b[2] + gap * shift * a[0]
-    low = tl.minimum(a[3], b[3], tl.PropagateNan.ALL)
-    high = tl.maximum(a[4], b[4], tl.PropagateNan.ALL)
-    at_low = _if_equal(a[3], low, a[5]) + _if_equal(b[3], low, b[5])
-    at_high = _if_equal(a[4], high, a[6]) + _if_equal(b[4], high, b[6])
-    return count, a[1] + shift, squares, low, high, at_low, at_high
-
-
-@triton.jit
-def _if_equal(a, b, value):
-    return tl.where(a == b, value, 0.0)
+    low, at_low = higher(-a[3], a[5], -b[3], b[5])
+    high, at_high = higher(a[4], a[6], b[4], b[6])
+    return count, a[1] + shift, squares, -low, high, at_low, at_high
 
 
 @triton.jit
@@ -107,5 +100,6 @@ def _to_edge(inputs, i, j, k, c, mask):
     grad += (z - load(stats, width, mask)) * load(factors, width, mask)
     for side in tl.static_range(2):
         extreme = load(stats, (3 + side) * width, mask)
-        grad += _if_equal(z, extreme, load(factors, (2 + side) * width, mask))
+        share = load(factors, (2 + side) * width, mask)
+        grad += tl.where(z == extreme, share, 0.0)
     return (grad,)

@@ -18,7 +18,7 @@ from pyg_edgefeat.ops.op import common_dtype
 
 
 def in_degree(graph: Graph) -> Tensor:
-    return sorted_by(graph, TARGET).ptr.diff().float()
+    return sorted_by(graph, TARGET).lengths(graph.target.device)
 
 
 @triton.jit
@@ -71,11 +71,17 @@ def _product(inputs, i, j, k, c, mask):
     return (load(target, i * width + c, mask) * x,)
 
 
-def edge_dot(graph: Graph, target: Tensor, source: Tensor) -> Tensor:
+def dot(
+    runs: Runs, target: Tensor, source: Tensor, dtype: Any = None
+) -> Tensor:
+    """For each edge and head, the product of the rows at its two ends."""
     _, heads, channels = target.shape
     inputs = target, heads * channels, source, source.shape[1] * channels
-    runs = sorted_by(graph, TARGET)
-    return per_head(runs, _product, inputs, heads, channels)
+    return per_head(runs, _product, inputs, heads, channels, dtype)
+
+
+def edge_dot(graph: Graph, target: Tensor, source: Tensor) -> Tensor:
+    return dot(sorted_by(graph, TARGET), target, source)
 
 
 def edge_dot_backward(
@@ -140,11 +146,17 @@ def edge_sum_backward(
 
 
 @triton.jit
+def _leaky(z, slope):
+    """Minus infinity masks an edge, whatever the slope."""
+    return tl.where(z == -float('inf'), z, z * leak(z, slope))
+
+
+@triton.jit
 def _top_and_total(inputs, i, j, k, c, mask):
     """The top score, and the sum of the exponentials relative to it."""
     score, slope, heads = inputs
-    z = load(score, k * heads + c, mask)
-    return z * leak(z, slope), tl.full(z.shape, 1.0, tl.float32)
+    z = _leaky(load(score, k * heads + c, mask), slope)
+    return z, tl.full(z.shape, 1.0, tl.float32)
 
 
 @triton.jit
@@ -161,12 +173,12 @@ def _softmax(inputs, i, j, k, c, mask):
     z = load(score, k * heads + c, mask)
     top = load(totals, 2 * i * heads + c, mask)
     # The minimum rounds the product as `top` was; a fused one could exceed it.
-    weight = tl.exp(tl.minimum(z * leak(z, slope), top) - top)
+    weight = tl.exp(tl.minimum(_leaky(z, slope), top) - top)
     return (weight / load(totals, (2 * i + 1) * heads + c, mask),)
 
 
-def edge_softmax(graph: Graph, score: Tensor, slope: float) -> tuple:
-    runs, heads = sorted_by(graph, TARGET), score.shape[1]
+def softmax(runs: Runs, score: Tensor, slope: float) -> Tensor:
+    heads = score.shape[1]
     inputs = score, float(slope), heads
     totals = per_node(
         runs,
@@ -178,7 +190,11 @@ def edge_softmax(graph: Graph, score: Tensor, slope: float) -> tuple:
         torch.float32,
     )
     out = empty(score, *score.shape)
-    return per_edge(runs, _softmax, (*inputs, totals), out), out
+    return per_edge(runs, _softmax, (*inputs, totals), out)
+
+
+def edge_softmax(graph: Graph, score: Tensor, slope: float) -> tuple:
+    return (softmax(sorted_by(graph, TARGET), score, slope),) * 2
 
 
 @triton.jit
@@ -197,18 +213,22 @@ def _softmax_backward(inputs, i, j, k, c, mask):
     return (load(alpha, at, mask) * centered * factor,)
 
 
+def softmax_backward(
+    runs: Runs, grad: Tensor, alpha: Tensor, score: Tensor, slope: float
+) -> Tensor:
+    out, heads = empty(score, *score.shape), score.shape[1]
+    mean = per_node(
+        runs, _expected, (grad, alpha, heads), [heads], dtype=torch.float32
+    )
+    inputs = grad, alpha, mean, score, float(slope), heads
+    return per_edge(runs, _softmax_backward, inputs, out)
+
+
 def edge_softmax_backward(
     grad: Tensor,
     needs: Sequence[bool],
     alpha: Tensor,
     graph: Graph,
-    score: Tensor,
-    slope: float,
+    *args: Any,
 ) -> tuple:
-    runs, out = sorted_by(graph, TARGET), empty(score, *score.shape)
-    heads = score.shape[1]
-    mean = per_node(
-        runs, _expected, (grad, alpha, heads), [heads], dtype=torch.float32
-    )
-    inputs = grad, alpha, mean, score, float(slope), heads
-    return (per_edge(runs, _softmax_backward, inputs, out),)
+    return (softmax_backward(sorted_by(graph, TARGET), grad, alpha, *args),)

@@ -1,101 +1,81 @@
-"""One row for each pair of a node and an edge type that occurs.
+"""Sort edges by the pair of their type and one of their nodes.
 
-Each type's rows are padded to whole blocks, so one batched product applies
-every matrix. Sizes are upper bounds, so the host need not wait.
+Where many of the pairs occur, all get a row, for a few types at a time.
+Otherwise only those that occur get one.
 """
 
 from functools import cached_property
+from typing import Any
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pyg_edgefeat.ops.gpu.topology import (
-    SOURCE,
-    TARGET,
-    Runs,
-    ceil_div,
-    ends,
-    longest_run,
-    offsets,
-)
+from pyg_edgefeat.ops.gpu.slabs import Blocks, Grid
+from pyg_edgefeat.ops.gpu.topology import Runs, index_at, longest_run
 from pyg_edgefeat.ops.graph import Graph
 
-_BLOCKS_PER_TYPE = 8  # More blocks pad less, but copy more matrices.
+GRID_ROWS = 2**19  # More at a time save launches, but take more memory.
+ROWS_PER_EDGE = 4  # Up to this many, empty rows are left in.
 
 
 class Pairs:
-    """The pairs at one end of the edges, laid out in `shape`: blocks by rows.
+    """The pairs at one end of the edges, in `slabs` of as many `rows` each.
 
-    Each edge has a `row`, each row a `node` and each block a `type`. Edges of
-    unknown type, padding rows and spare blocks point one past the last row,
-    node or type, and so join no run.
+    Each edge has a `row` in its slab, and a `key` among all rows. The key of
+    an edge of unknown type lies past the last, so that it joins no run.
     """
 
     def __init__(
         self, graph: Graph, end: int, edge_type: Tensor, types: int
     ) -> None:
-        index, counts = ends(graph), (graph.num_sources, graph.num_targets)
-        node, nodes, device = index[end].long(), counts[end], index.device
-        most = min(graph.num_edges, nodes * types)
-        size = max(ceil_div(most, _BLOCKS_PER_TYPE * max(types, 1)), 1)
-        blocks = most // size + types
-        self.shape, self.count = (blocks, size), blocks * size
+        counts = graph.num_sources, graph.num_targets
+        node, nodes, most = index_at(graph, end), counts[end], max(*counts, 1)
+        known = edge_type.clamp(0, types - 1) == edge_type
+        self.slabs: list[Any]
+        # Both ends of a graph choose alike.
+        if most * types > max(ROWS_PER_EDGE * graph.num_edges, GRID_ROWS):
+            blocks = Blocks(node, nodes, edge_type.where(known, types), types)
+            self.slabs, self.rows = [blocks], blocks.count
+            self.row = self.key = blocks.row
+        else:
+            fit = min(max(GRID_ROWS // most, 1), types)
+            group = next(n for n in range(fit, 0, -1) if types % n == 0)
+            self.slabs = [
+                Grid(nodes, r, group) for r in range(0, types, group)
+            ]
+            self.rows = nodes * group
+            if group == types:
+                key = self.row = edge_type.add(node, alpha=group)
+            else:
+                self.row = (edge_type % group).add(node, alpha=group)
+                key = self.row.add(edge_type // group, alpha=self.rows)
+            self.key = key.where(known, nodes * types)
+        count = self.rows * len(self.slabs)
+        self._runs = Runs.of(self.key, count, longest_run(graph, end))
+        self._other = index_at(graph, 1 - end)
 
-        known = (edge_type >= 0) & (edge_type < types)
-        edge_type = edge_type.where(known, types)
-        key, order = (edge_type * nodes + node).sort(stable=True)
-        seen = offsets(key != F.pad(key, (1, 0), value=-1)[:-1])
-        first_key = torch.arange(types + 1, device=device) * nodes
-        first_pair = seen[torch.searchsorted(key, first_key)]
-        first_block = offsets(ceil_div(first_pair.diff(), size))
-        shift = first_block * size - first_pair
-        pair = torch.empty_like(order).scatter_(0, order, seen[1:] - 1)
-        self.row = (pair + shift[edge_type]).where(known, self.count)
-
-        block = torch.arange(blocks, device=device)
-        self.type = torch.searchsorted(first_block[1:], block, right=True)
-        self.node = self.row.new_full([self.count + 1], nodes)
-        self.node = self.node.scatter_(0, self.row, node)[:-1]
-
-        longest = [longest_run(graph, side) for side in (SOURCE, TARGET)]
-        other = index[1 - end].where(known, counts[1 - end])
-        #: The edges of each row.
-        self.by_row = Runs.of(self.row, other, self.count, longest[end])
-        #: The rows of each node.
-        self.by_node = Runs.of(
-            self.node, self.node, nodes, min(types, longest[end])
-        )
-        self._others = other, self.row, counts[1 - end], longest[1 - end]
-        self._types = self.type, self.type, types, blocks
-
-    @cached_property
-    def by_other(self) -> Runs:
-        """The edges of each node at the other end, which lead to rows."""
-        return Runs.of(*self._others)
-
-    @cached_property
-    def by_type(self) -> Runs:
-        """The blocks of each type."""
-        return Runs.of(*self._types)
+    def runs_to(self, other: Tensor) -> list[Runs]:
+        """The edges of each slab's rows, given their other endpoints."""
+        runs, rows = self._runs.leading_to(other), self.rows
+        if len(self.slabs) == 1:
+            return [runs]
+        assert runs.node is not None and runs.ptr is not None
+        runs = runs._replace(nodes=rows, node=runs.node % max(rows, 1))
+        return [
+            runs._replace(ptr=runs.ptr[n * rows : (n + 1) * rows + 1])
+            for n in range(len(self.slabs))
+        ]
 
     @cached_property
-    def sizes(self) -> Tensor:
-        """The number of edges in each row, or 1, as a float32 column."""
-        return self.by_row.ptr.diff().clamp(min=1).float().unsqueeze(1)
+    def to_nodes(self) -> list[Runs]:
+        """Those that lead to the nodes at the other end."""
+        return self.runs_to(self._other)
 
     @cached_property
     def shares(self) -> Tensor:
         """Each edge's weight in the mean over its row, as a column."""
-        return _select(self.sizes.reciprocal(), self.row)
-
-    def of_nodes(self, x: Tensor) -> Tensor:
-        """The features of each row's node, in blocks."""
-        return _select(x, self.node).unflatten(0, self.shape)
-
-    def of_types(self, weight: Tensor) -> Tensor:
-        """The weight of each block's type."""
-        return weight.index_select(0, self.type.clamp(max=len(weight) - 1))
+        sizes = F.pad(self._runs.lengths(self.key.device), (0, 1), value=1)
+        return sizes.index_select(0, self.key).reciprocal_().unsqueeze(1)
 
 
 def pairs_at(graph: Graph, end: int, edge_type: Tensor, types: int) -> Pairs:
@@ -108,8 +88,3 @@ def pairs_at(graph: Graph, end: int, edge_type: Tensor, types: int) -> Pairs:
         # Alive, the tensor keeps its address.
         graph.memo[name] = key, types, pairs, edge_type
     return graph.memo[name][2]
-
-
-def _select(x: Tensor, index: Tensor) -> Tensor:
-    """Rows of `x`, and zeros for the index past the last."""
-    return F.pad(x, (0, 0, 0, 1)).index_select(0, index)

@@ -1,27 +1,31 @@
 """Kernels of `ops.relations`.
 
-Neighbours are pooled into one row for each pair of type and target, and then
-multiplied.
+Neighbours are pooled into one row for each pair of type and node, and then
+multiplied. Backward does the same along the reversed edges.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
+import torch
 from torch import Tensor
 
-from pyg_edgefeat.ops.gpu.kernel import matmul
-from pyg_edgefeat.ops.gpu.neighbors import gather_sum, row_sum
-from pyg_edgefeat.ops.gpu.pairs import Pairs, pairs_at
-from pyg_edgefeat.ops.gpu.topology import TARGET, Runs
+from pyg_edgefeat.ops.gpu.neighbors import gather_sum
+from pyg_edgefeat.ops.gpu.pairs import pairs_at
+from pyg_edgefeat.ops.gpu.topology import SOURCE, TARGET, Runs
 from pyg_edgefeat.ops.graph import Graph
+from pyg_edgefeat.ops.op import common_dtype
 
 
 def typed_sum(
     graph: Graph, edge_type: Tensor, x: Tensor, weight: Tensor, mean: bool
 ) -> tuple[Tensor]:
-    pairs = pairs_at(graph, TARGET, edge_type, len(weight))
-    pooled = _pool(pairs, pairs.by_row, x, mean).unflatten(0, pairs.shape)
-    rows = matmul(pooled, pairs.of_types(weight))
-    return (row_sum(pairs.by_node, rows.flatten(0, 1)),)
+    ins = pairs_at(graph, TARGET, edge_type, len(weight))
+    shares = ins.shares if mean else None
+    out: Any = None
+    for slab, runs in zip(ins.slabs, ins.to_nodes, strict=True):
+        out = slab.collect(_pool(runs, shares, x), weight, out)
+    return (out.to(common_dtype([x, weight])),)
 
 
 def typed_sum_backward(
@@ -33,18 +37,19 @@ def typed_sum_backward(
     weight: Tensor,
     mean: bool,
 ) -> tuple:
-    pairs = pairs_at(graph, TARGET, edge_type, len(weight))
-    rows, d_x, d_weight = pairs.of_nodes(grad), None, None
-    if needs[2]:
-        pooled = _pool(pairs, pairs.by_row, x, mean).unflatten(0, pairs.shape)
-        d_weight = row_sum(pairs.by_type, matmul(pooled.mT, rows))
-    if needs[1]:
-        rows = matmul(rows, pairs.of_types(weight).mT).flatten(0, 1)
-        d_x = _pool(pairs, pairs.by_other, rows, mean)
-    return None, d_x, d_weight
+    types = edge_type, len(weight)
+    outs, d_x, d_weight = pairs_at(graph, SOURCE, *types), None, []
+    shares = pairs_at(graph, TARGET, *types).shares if mean else None
+    for slab, runs in zip(outs.slabs, outs.to_nodes, strict=True):
+        rows = _pool(runs, shares, grad)
+        if needs[1]:
+            d_x = slab.collect(rows, weight.mT, d_x)
+        if needs[2]:
+            d_weight.append(slab.outer(x, rows))
+        del rows  # Before the next slab's are made.
+    return None, d_x, needs[2] and torch.cat(d_weight)
 
 
-def _pool(pairs: Pairs, runs: Runs, x: Tensor, mean: bool) -> Tensor:
+def _pool(runs: Runs, shares: Tensor | None, x: Tensor) -> Tensor:
     """Shares apply before the sum, which could overflow in float16."""
-    shares = pairs.shares if mean else None
     return gather_sum(runs, shares, x.unsqueeze(1), x.dtype).squeeze(1)

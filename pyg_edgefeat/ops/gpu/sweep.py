@@ -4,7 +4,8 @@
 An op supplies `message(inputs, i, j, k, c, mask)`, which is compiled into the
 loop. It computes the columns `c` for the edges `k`, where `i` is the endpoint
 that the runs are sorted by and `j` is the other. It returns a tuple of
-`slots` values, which lie side by side in a row of the output.
+`slots` values, which lie side by side in a row of the output. Where `mask` is
+false, `i`, `j` and `k` are those of some edge, or zero.
 
 `inputs` holds contiguous tensors, `None`, widths and floats. Each tensor is
 read in its own type, and all arithmetic is in float32. Each output element has
@@ -33,7 +34,8 @@ from pyg_edgefeat.ops.gpu.kernel import (
 from pyg_edgefeat.ops.gpu.topology import Runs
 from pyg_edgefeat.ops.op import common_dtype
 
-_VARYING = 'count', 'edge', 'node', 'other'
+CHUNK = 32  # The fewest edges in a piece. Runs of over four pieces are split.
+_VARYING = 'edge', 'node', 'other', 'size', 'loops'
 
 
 def per_node(
@@ -49,17 +51,21 @@ def per_node(
 
     An associative `merge(a, b)` of two tuples replaces the sum. The result is
     in `dtype`, by default the common type of the inputs.
+
+    Long runs are split across programs: the positions are cut into equal
+    pieces, and an early round sums each piece that lies within one run.
     """
     like, width = _first_tensor(inputs), math.prod(shape) // slots
-    dtype = dtype or common_dtype(inputs)
-    for ptr in runs.levels:
-        count, stored = len(ptr) - 1, torch.float32
-        if ptr is runs.levels[-1]:
-            stored = dtype
-        out = empty(like, count, *shape, dtype=stored)
-        args = pack(inputs), count, runs.edge, runs.node, runs.other, ptr
-        launch(_reduce, count, width, out, *args, message, merge, slots)
-        message, inputs = None, [out]
+    out = empty(like, runs.nodes, *shape, dtype=dtype or common_dtype(inputs))
+    chunk = runs.size + 1
+    if runs.longest > 4 * CHUNK:  # This size makes the longest walk shortest.
+        chunk = max(CHUNK, math.isqrt(runs.longest // 3))
+    pieces = empty(like, runs.size // chunk, *shape, dtype=torch.float32)
+    args = pack(inputs), *_edges(runs), runs.nodes, runs.ptr, pieces, chunk
+    steps = message, merge, slots
+    for early, rows in (1, len(pieces)), (0, runs.nodes):
+        if rows > 0:
+            launch(_reduce, rows, width, out, *args, early, *steps)
     return out
 
 
@@ -67,23 +73,31 @@ def per_edge(
     runs: Runs, message: Any, inputs: Sequence, out: Tensor, slots: int = 1
 ) -> Tensor:
     """Write each edge's message to its row of `out`, which may be an input."""
-    count, width = len(runs.edge), math.prod(out.shape[1:]) // slots
-    args = pack(inputs), count, runs.edge, runs.node, runs.other
-    launch(_map, count, width, out, *args, message, slots)
+    width = math.prod(out.shape[1:]) // slots
+    launch(
+        _map, len(out), width, out, pack(inputs), *_edges(runs), message, slots
+    )
     return out
 
 
 def per_head(
-    runs: Runs, message: Any, inputs: Sequence, heads: int, channels: int
+    runs: Runs,
+    message: Any,
+    inputs: Sequence,
+    heads: int,
+    channels: int,
+    dtype: torch.dtype | None = None,
 ) -> Tensor:
     """Sum each edge's message over the channels of each head, to `[E, H]`."""
-    count, columns = len(runs.edge), tile_columns(channels)
-    out = empty(
-        _first_tensor(inputs), count, heads, dtype=common_dtype(inputs)
-    )
-    args = pack(inputs), count, runs.edge, runs.node, runs.other
-    launch(_dot, count * heads, columns, out, *args, message, heads, channels)
+    like, dtype = _first_tensor(inputs), dtype or common_dtype(inputs)
+    out = empty(like, runs.size + (runs.loops or 0), heads, dtype=dtype)
+    args = pack(inputs), *_edges(runs), message, heads, channels
+    launch(_dot, out.numel(), tile_columns(channels), out, *args)
     return out
+
+
+def _edges(runs: Runs) -> tuple:
+    return runs.size, runs.loops, runs.edge, runs.node, runs.other
 
 
 def _first_tensor(inputs: Sequence) -> Tensor:
@@ -91,9 +105,16 @@ def _first_tensor(inputs: Sequence) -> Tensor:
 
 
 @triton.jit
-def _edge_at(p, edge, node, other, mask):
-    i, j = load_index(node, p, mask), load_index(other, p, mask)
-    return i, j, load_index(edge, p, mask)
+def _edge_at(p, size, loops, edge, node, other):
+    """The `i`, `j` and `k` at each position, and whether there is one."""
+    live = p < size
+    i, j = load_index(node, p, live), load_index(other, p, live)
+    k = load_index(edge, p, live)
+    if loops is not None:
+        added = ~live & (p - size < loops)
+        i, j = tl.where(added, p - size, i), tl.where(added, p - size, j)
+        k, live = tl.where(added, p, k), live | added
+    return i, j, k, live
 
 
 @triton.jit
@@ -105,31 +126,68 @@ def _store(
         tl.store(address, values[slot].to(out.dtype.element_ty), mask)
 
 
-@kernel(*_VARYING, 'ptr')
+@kernel(*_VARYING, 'count', 'ptr', 'chunk', 'early')
 def _reduce(
-    out, inputs, count, edge, node, other, ptr,
+    out, inputs, size, loops, edge, node, other,
+    count, ptr, pieces, chunk, early,
     MESSAGE: tl.constexpr, MERGE: tl.constexpr, SLOTS: tl.constexpr,
     WIDTH: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
-    """Each row of the tile walks one run, so short runs share a program."""
+    """Each row of the tile walks one run or piece, so short ones share a
+    program. A run skips its pieces, and then takes their results.
+    """
     row, c = tile(WIDTH, ROWS, COLUMNS)
-    start = load_index(ptr, row, row < count)
-    length = (load_index(ptr, row + 1, row < count) - start).to(tl.int32)
+    if early != 0:
+        start, stop, live = _piece(row, count, node, ptr, chunk)
+    else:
+        live = row < count
+        start = load_index(ptr, row, live)
+        stop = load_index(ptr, row + 1, live)
+    first = (start + chunk - 1) // chunk
+    whole = tl.where(live & (early == 0), stop // chunk - first, 0)
+    whole = tl.maximum(whole, 0)
+    length = tl.where(live, stop - start - whole * chunk, 0).to(tl.int32)
     state = (tl.full((ROWS, COLUMNS), 0.0, tl.float32),) * SLOTS
 
+    i = load_index(node, start, length > 0)
     step, steps = 0, tl.max(length)
     while step < steps:
-        p, mask = start + step, (step < length) & (c < WIDTH)
-        if MESSAGE is None:  # The results of the round before.
-            new = ()
-            for slot in tl.static_range(SLOTS):
-                new += (load(inputs[0], (p * SLOTS + slot) * WIDTH + c, mask),)
-        else:
-            i, j, k = _edge_at(p, edge, node, other, step < length)
-            new = MESSAGE(inputs, i, j, k, c, mask)
-        state = _fold(state, new, step == 0, mask, MERGE, SLOTS)
+        p, has = start + step, step < length
+        p += tl.where(p >= first * chunk, whole * chunk, 0)
+        j, k = load_index(other, p, has), load_index(edge, p, has)
+        new = MESSAGE(inputs, i, j, k, c, has & (c < WIDTH))
+        state = _fold(state, new, step == 0, has & (c < WIDTH), MERGE, SLOTS)
         step += 1
-    _store(out, state, row, c, (row < count) & (c < WIDTH), SLOTS, WIDTH)
+
+    step, steps = 0, tl.max(whole.to(tl.int32))
+    while step < steps:
+        mask, is_first = (step < whole) & (c < WIDTH), step + length == 0
+        piece = ()
+        for slot in tl.static_range(SLOTS):
+            at = ((first + step) * SLOTS + slot) * WIDTH + c
+            piece += (load(pieces, at, mask),)
+        state = _fold(state, piece, is_first, mask, MERGE, SLOTS)
+        step += 1
+
+    live &= c < WIDTH
+    if early != 0:
+        _store(pieces, state, row, c, live, SLOTS, WIDTH)
+    else:
+        if loops is not None:
+            i, mask = tl.where(row < loops, row, 0), live & (row < loops)
+            loop = MESSAGE(inputs, i, i, size + i, c, mask)
+            state = _fold(state, loop, stop == start, mask, MERGE, SLOTS)
+        _store(out, state, row, c, live, SLOTS, WIDTH)
+
+
+@triton.jit
+def _piece(row, count, node, ptr, chunk):
+    """Where a piece starts and stops, and whether it lies within one run."""
+    start, stop = row * chunk, (row + 1) * chunk
+    inside = start >= load_index(ptr, row * 0, True)
+    inside &= stop <= load_index(ptr, row * 0 + count, True)
+    last = load_index(node, stop - 1, inside)
+    return start, stop, inside & (load_index(node, start, inside) == last)
 
 
 @triton.jit
@@ -148,30 +206,30 @@ def _fold(state, new, first, mask, MERGE: tl.constexpr, SLOTS: tl.constexpr):
 
 @kernel(*_VARYING)
 def _map(
-    out, inputs, count, edge, node, other,
+    out, inputs, size, loops, edge, node, other,
     MESSAGE: tl.constexpr, SLOTS: tl.constexpr,
     WIDTH: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
     p, c = tile(WIDTH, ROWS, COLUMNS)
-    i, j, k = _edge_at(p, edge, node, other, p < count)
-    mask = (p < count) & (c < WIDTH)
+    i, j, k, live = _edge_at(p, size, loops, edge, node, other)
+    mask = live & (c < WIDTH)
     _store(out, MESSAGE(inputs, i, j, k, c, mask), k, c, mask, SLOTS, WIDTH)
 
 
 @kernel(*_VARYING)
 def _dot(
-    out, inputs, count, edge, node, other,
+    out, inputs, size, loops, edge, node, other,
     MESSAGE: tl.constexpr, HEADS: tl.constexpr, CHANNELS: tl.constexpr,
     WIDTH: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
     """A row of the tile is one head of one edge."""
     row, c = tile(WIDTH, ROWS, COLUMNS)
     p, head = row // HEADS, (row % HEADS).to(tl.int32)
-    i, j, k = _edge_at(p, edge, node, other, p < count)
+    i, j, k, live = _edge_at(p, size, loops, edge, node, other)
     total = tl.full((ROWS, COLUMNS), 0.0, tl.float32)
     for start in range(0, CHANNELS, COLUMNS):
-        mask = (p < count) & (start + c < CHANNELS)
+        mask = live & (start + c < CHANNELS)
         new = MESSAGE(inputs, i, j, k, head * CHANNELS + start + c, mask)
         total += tl.where(mask, new[0], 0.0)
     result = tl.sum(total, 1, keep_dims=True)
-    _store(out, (result,), k, head, p < count, 1, HEADS)
+    _store(out, (result,), k, head, live, 1, HEADS)

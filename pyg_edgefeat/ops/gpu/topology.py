@@ -5,9 +5,7 @@ Kernels read only the copies made here, so a later edit of the user's
 checked or measured: any run may then be as long as all edges together.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import torch
 import torch.nn.functional as F
@@ -16,54 +14,46 @@ from torch import Tensor
 from pyg_edgefeat import utils
 from pyg_edgefeat.ops.graph import Graph
 
-SOURCE, TARGET = 0, 1  # The rows of `ends`.
-CHUNK = 128  # A longer run is split across programs.
+SOURCE, TARGET = 0, 1
 
 Count = TypeVar('Count', int, Tensor)
 
 
-@dataclass
-class Runs:
-    """Edges in order of one endpoint: node `i` has `ptr[i]:ptr[i + 1]`.
+class Runs(NamedTuple):
+    """`size` edges in order of one endpoint, in a run for each of the
+    `nodes`. Node `i` has positions `ptr[i]:ptr[i + 1]`, `longest` at most.
 
     Each position holds the number of an `edge`, that `node` and the `other`
-    endpoint. No run is longer than `longest`.
+    endpoint. `None` stands for 0, 1, 2 and so on. The first `loops` nodes
+    each have a loop as well, numbered from `size` on.
     """
 
-    edge: Tensor
-    node: Tensor
-    other: Tensor
-    ptr: Tensor
-    longest: int
+    size: int
+    nodes: int
+    longest: int = 1
+    edge: Tensor | None = None
+    node: Tensor | None = None
+    other: Tensor | None = None
+    ptr: Tensor | None = None
+    loops: int | None = None
 
     @staticmethod
-    def of(node: Tensor, other: Tensor, count: int, longest: int) -> 'Runs':
+    def of(node: Tensor, count: int, longest: int) -> 'Runs':
         """Sort stably. An edge whose `node` is `count` joins no run."""
-        fits = max(count, len(node)) < 2**31
-        dtype = torch.int32 if fits else torch.int64
-        node, edge = node.to(dtype).sort(stable=True)
-        nodes = torch.arange(count + 1, dtype=dtype, device=node.device)
-        ptr = torch.searchsorted(node, nodes)
-        return Runs(edge.to(dtype), node, other[edge], ptr, longest)
+        node, edge, ptr = _sort(_narrow(node, count), count)
+        return Runs(len(node), count, longest, edge, node, None, ptr)
 
-    @cached_property
-    def levels(self) -> list[Tensor]:
-        """The `ptr` of each round of a reduction, in runs of up to `CHUNK`.
+    def leading_to(self, other: Tensor | None) -> 'Runs':
+        """The same runs, given the other endpoint of each edge."""
+        if other is not None and self.edge is not None:
+            other = other.index_select(0, self.edge)
+        return self._replace(other=self.edge if other is None else other)
 
-        Each round reduces the results of the one before, and the last has a
-        run per node. Sizes are upper bounds, so the host need not wait.
-        """
-        levels, ptr = [], self.ptr
-        size, longest = len(self.edge), self.longest
-        while longest > CHUNK:
-            size = min(size, size // CHUNK + len(ptr) - 1)
-            first = offsets(ceil_div(ptr.diff(), CHUNK))
-            piece = torch.arange(size + 1, device=ptr.device)
-            node = torch.searchsorted(first[1:], piece, right=True)
-            start = ptr[node] + (piece - first[node]) * CHUNK
-            levels.append(start.minimum(ptr[-1]))
-            ptr, longest = first, ceil_div(longest, CHUNK)
-        return [*levels, ptr]
+    def lengths(self, device: torch.device) -> Tensor:
+        """The number of edges in each run, in float32."""
+        if self.ptr is None:
+            return torch.ones(self.nodes, dtype=torch.float32, device=device)
+        return self.ptr.diff().float()
 
 
 def ceil_div(count: Count, size: int) -> Count:
@@ -75,36 +65,25 @@ def offsets(counts: Tensor) -> Tensor:
     return F.pad(counts.cumsum(0), (1, 0))
 
 
-def ends(graph: Graph) -> Tensor:
-    """The checked source and target of each edge, as `[2, E]`."""
-    if graph.flipped is not None:
-        return ends(graph.flipped).flip(0)
-    if 'gpu_ends' not in graph.memo:
-        if graph.target.shape != graph.source.shape:
-            raise ValueError('Sources and targets differ in number')
-        index = torch.stack([graph.source, graph.target]).long()
-        narrow, sides = index.int(), {}
-        if graph.num_edges > 0 and not utils.is_static():
-            # Sorting is safe on any values, so the check can come after it.
-            sides = {e: _sort(graph, narrow, e) for e in (SOURCE, TARGET)}
-            _check_and_measure(index, list(sides.values()))
-        graph.memo.update(gpu_ends=narrow, gpu_sides=sides)
-    return graph.memo['gpu_ends']
-
-
 def sorted_by(graph: Graph, end: int) -> Runs:
     """The edges in stable order of their `SOURCE` or their `TARGET`."""
     if graph.flipped is not None:
         return sorted_by(graph.flipped, 1 - end)
-    index, sides = ends(graph), graph.memo['gpu_sides']
-    if end not in sides:
-        sides[end] = _sort(graph, index, end)
-    return sides[end]
+    if (key := f'gpu_runs{end}') not in graph.memo:
+        both = _sorted_ends(graph)
+        graph.memo[key] = both[end][1].leading_to(both[1 - end][0])
+    return graph.memo[key]
+
+
+def index_at(graph: Graph, end: int) -> Tensor:
+    """The checked `SOURCE` or `TARGET` of each edge."""
+    index = _sorted_ends(graph)[end][0]
+    return (graph.source, graph.target)[end] if index is None else index
 
 
 def longest_run(graph: Graph, end: int) -> int:
     """No node has more edges at this end."""
-    return sorted_by(graph, end).longest
+    return _sorted_ends(graph)[end][1].longest
 
 
 def reverse(graph: Graph) -> Tensor:
@@ -112,26 +91,65 @@ def reverse(graph: Graph) -> Tensor:
     if 'gpu_reverse' not in graph.memo:
         if graph.num_sources != graph.num_targets:
             raise ValueError('Edges of a bipartite graph have no reverse')
-        index = ends(graph)
+        index = torch.stack([index_at(graph, end) for end in (SOURCE, TARGET)])
         with utils.static_shapes():  # They have been checked.
             graph.memo['gpu_reverse'] = utils.reverse_edges(index)
     return graph.memo['gpu_reverse']
 
 
-def _sort(graph: Graph, index: Tensor, end: int) -> Runs:
-    count = graph.num_targets if end == TARGET else graph.num_sources
-    return Runs.of(index[end], index[1 - end], count, graph.num_edges)
+def _sorted_ends(graph: Graph) -> list[tuple[Tensor | None, Runs]]:
+    """Each end's indices and runs. Ends that are new are sorted together."""
+    new, size = [], graph.num_edges
+    for end, index, count in [
+        (graph.ends[SOURCE], graph.source, graph.num_sources),
+        (graph.ends[TARGET], graph.target, graph.num_targets),
+    ]:
+        if end.counts_up:
+            end.sorted = None, Runs(size, size)
+        elif end.sorted is None:
+            new.append((end, index, count))
+    if new:
+        if graph.target.shape != graph.source.shape:
+            raise ValueError('Sources and targets differ in number')
+        ends, indices, counts = zip(*new, strict=True)
+        index = torch.stack(indices)
+        narrow = _narrow(index, max(counts))
+        # Sorting is safe on any values, so the check can come after it.
+        node, edge, ptr = _sort(narrow, max(counts))
+        longest = _check_and_measure(index, ptr, counts)
+        for row, (end, count) in enumerate(zip(ends, counts, strict=True)):
+            arrays = edge[row], node[row], None, ptr[row, : count + 1]
+            end.sorted = narrow[row], Runs(size, count, longest[row], *arrays)
+    return [end.sorted for end in graph.ends]
 
 
-def _check_and_measure(index: Tensor, sides: list[Runs]) -> None:
-    """Check the indices and set `longest`, in one wait for the device."""
-    lengths = [runs.ptr.diff(prepend=runs.ptr[:1]).max() for runs in sides]
-    facts = torch.stack([*index.aminmax(dim=1), torch.stack(lengths)], dim=1)
-    for runs, (low, high, longest) in zip(sides, facts.tolist(), strict=True):
-        count, runs.longest = len(runs.ptr) - 1, longest
+def _narrow(index: Tensor, count: int) -> Tensor:
+    """In 32 bits if that holds all nodes and edges: they sort faster."""
+    fits = max(count, index.shape[-1]) < 2**31
+    return index.to(torch.int32 if fits else torch.int64)
+
+
+def _sort(index: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    """`node`, `edge` and `ptr`, along the last dimension."""
+    node, edge = index.sort(stable=True)
+    nodes = torch.arange(count + 1, dtype=node.dtype, device=node.device)
+    nodes = nodes.expand(*node.shape[:-1], -1).contiguous()
+    narrow = node.dtype == torch.int32
+    return node, edge, torch.searchsorted(node, nodes, out_int32=narrow)
+
+
+def _check_and_measure(index: Tensor, ptr: Tensor, counts: tuple) -> list[int]:
+    """Check each row, and return its longest run, in one wait."""
+    if index.numel() == 0 or utils.is_static():
+        return [index.shape[1]] * len(counts)
+    lengths = ptr.diff() if max(counts) else ptr
+    facts = torch.stack([*index.aminmax(dim=1), lengths.amax(dim=1)])
+    lows, highs, longest = facts.tolist()
+    for low, high, count in zip(lows, highs, counts, strict=True):
         if low < 0 or high >= count:
             raise IndexError(
                 f"'edge_index' holds the index {low if low < 0 else high}, "
                 f'but there are {count} nodes, so it must lie in '
                 f'[0, {count - 1}]'
             )
+    return longest

@@ -10,11 +10,18 @@ import fused_cases
 import pytest
 import torch
 from devices import DEVICE, assert_near, with_gradients
-from op_cases import GPU_CASES, arguments, in_float64, leaves
+from op_cases import CASES, GPU_CASES, arguments, in_float64, leaves
 
 from pyg_edgefeat import ops
 from pyg_edgefeat.ops import backends
-from pyg_edgefeat.ops.gpu import kernel, scan, sweep, topology
+from pyg_edgefeat.ops.gpu import (
+    kernel,
+    neighbors,
+    pairs,
+    scan,
+    sweep,
+    topology,
+)
 from pyg_edgefeat.ops.op import common_dtype
 from pyg_edgefeat.utils import static_shapes
 
@@ -39,8 +46,8 @@ def triton_kernels(monkeypatch):
 
 @pytest.fixture
 def short_chunks(monkeypatch):
-    """Split even small nodes, over several rounds."""
-    monkeypatch.setattr(topology, 'CHUNK', 4)
+    """Split even small nodes, and scan them in several rounds."""
+    monkeypatch.setattr(sweep, 'CHUNK', 2)
     monkeypatch.setattr(scan, 'STEPS', 4)
 
 
@@ -52,7 +59,8 @@ def moved(graph):
 def run(op, graph, tensors, options):
     tensors = [t if t is None else t.to(DEVICE) for t in tensors]
     out = op(moved(graph), *tensors, *options)
-    assert not out._is_view()  # Autograd would refuse to edit it in place.
+    if op.name in backends.GPU_OPS:
+        assert not out._is_view()  # Autograd would refuse to edit it in place.
     return out.cpu()
 
 
@@ -77,11 +85,24 @@ def star(size):
     return torch.cat([spokes, spokes.flip(0)], dim=1), size + 1
 
 
-@pytest.mark.parametrize('case', GPU_CASES)
+@pytest.mark.parametrize('case', CASES)
 def test_split_hub(case, short_chunks):
     op, graph, *rest = arguments(case, *awkward_graph(), H=3)
-    assert len(topology.sorted_by(moved(graph), topology.TARGET).levels) == 3
+    for end in topology.SOURCE, topology.TARGET:
+        assert topology.longest_run(moved(graph), end) > 4 * sweep.CHUNK
     check(op, graph, *rest)
+
+
+@pytest.mark.parametrize('dtype', [torch.float32, torch.float16], ids=str)
+@pytest.mark.parametrize('layout', ['one type at a time', 'pairs that occur'])
+@pytest.mark.parametrize('case', [c for c in GPU_CASES if 'typed' in c])
+def test_layouts_of_types(case, layout, dtype, short_chunks, monkeypatch):
+    monkeypatch.setattr(pairs, 'GRID_ROWS', 0)
+    monkeypatch.setattr(pairs, 'ROWS_PER_EDGE', 4 * layout.startswith('one'))
+    if dtype == torch.float16:
+        return check_rounded(case, [dtype])
+    check(*arguments(case, torch.zeros(2, 0, dtype=int), 0))
+    check(*arguments(case, *awkward_graph()))
 
 
 @pytest.mark.parametrize('case', GPU_CASES)
@@ -125,7 +146,7 @@ def test_rows_wider_than_a_tile(case, short_chunks):
 
 
 @pytest.mark.parametrize('nodes', [0, 3])
-@pytest.mark.parametrize('case', GPU_CASES)
+@pytest.mark.parametrize('case', CASES)
 def test_no_edges(case, nodes):
     check(*arguments(case, torch.zeros(2, 0, dtype=int), nodes))
 
@@ -151,6 +172,8 @@ def test_nan_in_gives_nan_out(case, short_chunks):
         want = op.definition(graph, *args, *options).isnan()
         if leaf is tensors[-1] and op is ops.typed_sum:
             assert got.any()  # A matrix reaches only the edges of its type.
+        elif op is ops.additive_attention and leaf is tensors[5]:
+            assert got.any() and want[got].all()  # It needs an edge to act on.
         elif leaf is tensors[-1] and op is ops.incident_attention:
             assert got[want].all()  # A reverse is added, then taken away.
         else:
@@ -159,7 +182,7 @@ def test_nan_in_gives_nan_out(case, short_chunks):
 
 @pytest.mark.parametrize('case', ['neighbor_sum-unweighted', 'edge_softmax'])
 def test_hub_at_the_real_chunk_size(case):
-    check(*arguments(case, *star(topology.CHUNK + 9), H=1, C=2))
+    check(*arguments(case, *star(4 * sweep.CHUNK + 9), H=1, C=2))
 
 
 @pytest.mark.skipif(DEVICE == 'cpu', reason='Too slow to interpret')
@@ -186,6 +209,44 @@ def test_softmax_of_masked_and_large_scores(short_chunks):
         score *= 1e4
         score[9:15] = -torch.inf
     check(op, graph, [score], [1.0])
+
+
+@pytest.mark.parametrize('slope', [0.2, 0.0, -0.5])
+def test_attention_ignores_the_loops_that_it_replaces(slope, short_chunks):
+    edge_index = torch.tensor([[0] * 12 + [1, 2, 1], [0] * 12 + [0, 2, 3]])
+    op, graph, tensors, _ = arguments('additive_attention', edge_index, 4)
+    tensors[4].detach()[edge_index[0] == edge_index[1]] = torch.nan
+    check(op, graph, tensors, [slope, True])
+
+
+def test_attention_with_more_targets_than_sources():
+    edge_index = torch.tensor([[0, 1, 1, 0], [0, 0, 3, 3]])
+    op, _, tensors, options = arguments('additive_attention', edge_index, 4)
+    tensors[0] = tensors[0].detach()[:2].requires_grad_()
+    check(op, ops.Graph.of(edge_index, 2, 4), tensors, options)
+
+
+def test_equal_maxima_share_their_gradient(short_chunks):
+    op, graph, (edge,), _ = arguments('sum_and_max', *star(11))
+    edge.detach().sign_()
+    check(op, graph, [edge], [])
+
+
+@pytest.mark.parametrize('end', [0, 1])
+def test_offsets_past_32_bits(end):
+    """Of the 4 GB, only the pages of the last row are ever touched."""
+    rows, width = 2**25 + 2, 64
+    x = torch.Tensor().to(DEVICE, torch.float16).resize_(rows, width)
+    x[-1] = torch.arange(width)
+    last = torch.tensor([rows - 1], device=DEVICE)
+    ptr = torch.tensor([0, 1], device=DEVICE)
+    runs = topology.Runs(1, 1, other=last.int(), ptr=ptr)
+    if end == topology.SOURCE:
+        got = neighbors.gather_sum(runs, None, x.unsqueeze(1))
+    else:
+        runs = runs._replace(other=None, edge=last.int())
+        got = neighbors.row_sum(runs, x)
+    assert got.flatten().tolist() == list(range(width))
 
 
 def test_deviation_does_not_cancel():
@@ -334,6 +395,21 @@ def test_fused_layers(name, short_chunks, monkeypatch):
     got = with_gradients(out, [*leaves(args), *fused.parameters()])
     assert launches
     assert_near(got, want)
+
+
+@pytest.mark.parametrize('name', fused_cases.CASES)
+def test_fused_layers_under_autocast(name):
+    plain, fused = (layer.to(DEVICE) for layer in fused_cases.twins(name))
+    args = fused_cases.inputs(name, torch.randint(4, (2, 8)), 5)
+    found = []
+    for layer in plain, fused:
+        with torch.autocast(DEVICE, torch.bfloat16):
+            out = layer(*[arg.to(DEVICE) for arg in args])
+        found.append(out if isinstance(out, tuple) else (out,))
+        grads = with_gradients(out, [*layer.parameters()])
+        assert all(grad.isfinite().all() for grad in grads)
+    # Each side rounds after each of up to eight steps.
+    assert_near(*found, 8 * torch.finfo(torch.bfloat16).eps)
 
 
 @pytest.mark.parametrize(
