@@ -113,8 +113,8 @@ def additive_attention_backward(
 
 
 def _runs(graph: Graph, end: int, loops: bool) -> Runs:
-    count = min(graph.num_sources, graph.num_targets) if loops else None
-    return sorted_by(graph, end)._replace(loops=count)
+    count = min(graph.num_sources, graph.num_targets) * loops
+    return sorted_by(graph, end)._replace(loops=count or None)
 
 
 @triton.jit

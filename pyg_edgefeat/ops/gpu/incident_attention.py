@@ -1,5 +1,7 @@
 """Kernels of `ops.incident_attention`, with no line graph.
 
+Graphs of low degree go to `line_graph` instead.
+
 An edge with query `s` attends, at each of its two ends, to the keys `t` of
 the edges into that node. `exp(LeakyReLU(s + t))` is `exp(s) exp(t)` where
 `t > -s`, and `exp(slope s) exp(slope t)` elsewhere. So with a node's edges
@@ -20,12 +22,13 @@ last column of ones in the values sums the weights.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pyg_edgefeat.ops.gpu import line_graph
 from pyg_edgefeat.ops.gpu.neighbors import gather_sum
 from pyg_edgefeat.ops.gpu.scan import running_sum_
 from pyg_edgefeat.ops.gpu.topology import (
@@ -47,6 +50,8 @@ def incident_attention(
         raise ValueError(
             f"'negative_slope' must not be negative (got {slope})"
         )
+    if line_graph.fits(graph):
+        return line_graph.attend(graph, query, key, value, slope)
     below, above = _sides(graph, query, key, float(slope))
     rows = _with_ones(value)
     positive = above.apply(rows)
@@ -57,17 +62,12 @@ def incident_attention(
 
 
 def incident_attention_backward(
-    grad: Tensor,
-    needs: Sequence[bool],
-    out: Tensor,
-    norm: Tensor,
-    positive: Tensor,
-    graph: Graph,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    slope: float,
+    grad: Tensor, needs: Sequence[bool], *args: Any
 ) -> tuple:
+    *saved, graph, query, key, value, slope = args
+    if line_graph.fits(graph):
+        return line_graph.attend_backward(grad, graph, value, slope, *saved)
+    out, norm, positive = saved
     center = (grad.float() * out).sum(dim=2, keepdim=True)
     grad = (torch.cat([grad, -center], dim=2) / norm).flatten(0, 1)
     # The gradients of a softmax's inputs sum to zero, so those of the

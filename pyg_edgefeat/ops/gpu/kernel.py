@@ -16,7 +16,7 @@ from torch import Tensor
 from pyg_edgefeat.ops.gpu.topology import ceil_div
 from pyg_edgefeat.ops.op import common_dtype
 
-TILE = 1024  # Elements: two 16-byte loads for each thread of four warps.
+TILE = 512  # Elements: a 16-byte load for each thread of four warps.
 MAX_COLUMNS = 128
 
 
@@ -84,6 +84,30 @@ def load(tensor, offset, mask):
         return 0.0
     else:
         return tl.load(tensor + offset, mask, 0.0).to(tl.float32)
+
+
+@triton.jit
+def load_heads(tensor, k, c, HEADS: tl.constexpr, CHANNELS: tl.constexpr):
+    """`tensor[k, c // CHANNELS]`, for the tile's columns `c`.
+
+    It reads each value once. Loaded by element, they would get a layout of
+    their own, and the tile would pass through shared memory to meet them.
+    Pass the sizes as items of `inputs`, since unpacking makes them tensors.
+    """
+    rows: tl.constexpr = k.shape[0]
+    columns: tl.constexpr = c.shape[1]
+    if HEADS == 1:
+        return tl.load(tensor + k).to(tl.float32)
+    else:
+        # The largest power of two that divides both.
+        alike: tl.constexpr = (CHANNELS | columns) & -(CHANNELS | columns)
+        across: tl.constexpr = (HEADS * CHANNELS + columns - 1) // columns
+        first = tl.program_id(0) % across * columns
+        first += tl.arange(0, columns // alike)[None, :] * alike
+        head = first // CHANNELS
+        values = load(tensor, k * HEADS + head, head < HEADS)[:, :, None]
+        values = tl.broadcast_to(values, (rows, columns // alike, alike))
+        return tl.reshape(values, (rows, columns))
 
 
 @triton.jit

@@ -13,6 +13,7 @@ from pyg_edgefeat.ops.gpu.kernel import (
     empty,
     leak,
     load,
+    load_heads,
     relu,
     softplus,
     through_relu,
@@ -144,8 +145,8 @@ def _score(inputs, i, j, k, c, mask):
 
 @triton.jit
 def _score_backward(inputs, i, j, k, c, mask):
-    width, att, slope, grad, heads = inputs[3:]
-    d_score = load(grad, k * heads + c // (width // heads), mask)
+    att, slope, grad = inputs[4:7]
+    d_score = load_heads(grad, k, c, inputs[7], inputs[8])
     factor = leak(added(inputs, i, j, k, c, mask), slope)
     return (
         d_score * factor * load(att, tl.broadcast_to(c, mask.shape), mask),
@@ -154,8 +155,8 @@ def _score_backward(inputs, i, j, k, c, mask):
 
 @triton.jit
 def _score_to_att(inputs, i, j, k, c, mask):
-    width, _, slope, grad, heads = inputs[3:]
-    d_score = load(grad, k * heads + c // (width // heads), mask)
+    slope, grad = inputs[5:7]
+    d_score = load_heads(grad, k, c, inputs[7], inputs[8])
     z = added(inputs, i, j, k, c, mask)
     return (d_score * z * leak(z, slope),)
 
@@ -170,7 +171,7 @@ def additive_score_backward(
     grad: Tensor, needs: Sequence[bool], graph: Graph, *args: Any
 ) -> tuple:
     terms, att, slope = Terms(*args[:4]), *args[4:]
-    inputs = *terms.rows(), att, float(slope), grad, len(att)
+    inputs = *terms.rows(), att, float(slope), grad, *att.shape
     runs = sorted_by(graph, TARGET)
     d_att = needs[4] and per_node(
         runs, _score_to_att, inputs, att.shape, dtype=torch.float32

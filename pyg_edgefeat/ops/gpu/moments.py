@@ -75,7 +75,8 @@ def moments_backward(
 @triton.jit
 def _of_one(inputs, i, j, k, c, mask):
     z = added(inputs, i, j, k, c, mask)
-    one = tl.full(z.shape, 1.0, tl.float32)
+    # Tied to `z`, the counts get its layout, and skip shared memory.
+    one = tl.where(z != z, z, 1.0)
     return one, z, z - z, z, z, one, one  # A NaN reaches the squares too.
 
 

@@ -10,7 +10,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from pyg_edgefeat.ops.gpu.kernel import empty, leak, load
+from pyg_edgefeat.ops.gpu.kernel import empty, leak, load, load_heads
 from pyg_edgefeat.ops.gpu.sweep import per_edge, per_head, per_node
 from pyg_edgefeat.ops.gpu.topology import SOURCE, TARGET, Runs, sorted_by
 from pyg_edgefeat.ops.graph import Graph
@@ -23,11 +23,11 @@ def in_degree(graph: Graph) -> Tensor:
 
 @triton.jit
 def _weighted(inputs, i, j, k, c, mask):
-    x, x_heads, weight, heads, channels = inputs
+    x, x_heads, weight, _, channels = inputs
     width = x_heads * channels
     value = load(x, j * width + c % width, mask)  # One head may serve all.
     if weight is not None:
-        value *= load(weight, k * heads + c // channels, mask)
+        value *= load_heads(weight, k, c, inputs[3], inputs[4])
     return (value,)
 
 
@@ -110,13 +110,23 @@ def _added(inputs, i, j, k, c, mask):
     return (added(inputs, i, j, k, c, mask),)
 
 
-def edge_add(graph: Graph, *terms: Tensor | None) -> Tensor:
+def add(
+    runs: Runs,
+    target: Tensor | None,
+    source: Tensor | None,
+    edge: Tensor | None,
+    dtype: Any = None,
+) -> Tensor:
+    """For each edge, the sum of those rows that are given."""
+    terms = target, source, edge
     like = next(term for term in terms if term is not None)
-    out = empty(
-        like, graph.num_edges, like.shape[1], dtype=common_dtype(terms)
-    )
-    inputs = *terms, like.shape[1]
-    return per_edge(sorted_by(graph, TARGET), _added, inputs, out)
+    width, dtype = like.shape[1], dtype or common_dtype(terms)
+    out = empty(like, runs.size, width, dtype=dtype)
+    return per_edge(runs, _added, (*terms, width), out)
+
+
+def edge_add(graph: Graph, *terms: Any) -> Tensor:
+    return add(sorted_by(graph, TARGET), *terms)
 
 
 def edge_add_backward(

@@ -11,18 +11,18 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_edgefeat.ops.gpu.slabs import Blocks, Grid
-from pyg_edgefeat.ops.gpu.topology import Runs, index_at, longest_run
+from pyg_edgefeat.ops.gpu.topology import Runs, index_at, longest_run, narrowed
 from pyg_edgefeat.ops.graph import Graph
 
-GRID_ROWS = 2**19  # More at a time save launches, but take more memory.
+GRID_ROWS = 2**16  # A slab takes more than two types only up to this.
 ROWS_PER_EDGE = 4  # Up to this many, empty rows are left in.
 
 
 class Pairs:
     """The pairs at one end of the edges, in `slabs` of as many `rows` each.
 
-    Each edge has a `row` in its slab, and a `key` among all rows. The key of
-    an edge of unknown type lies past the last, so that it joins no run.
+    Each edge has a `key` among all rows. That of an edge of unknown type lies
+    past the last, so that it joins no run.
     """
 
     def __init__(
@@ -36,21 +36,22 @@ class Pairs:
         if most * types > max(ROWS_PER_EDGE * graph.num_edges, GRID_ROWS):
             blocks = Blocks(node, nodes, edge_type.where(known, types), types)
             self.slabs, self.rows = [blocks], blocks.count
-            self.row = self.key = blocks.row
+            key = blocks.row
         else:
-            fit = min(max(GRID_ROWS // most, 1), types)
+            fit = min(max(GRID_ROWS // most, 2), types)
             group = next(n for n in range(fit, 0, -1) if types % n == 0)
             self.slabs = [
                 Grid(nodes, r, group) for r in range(0, types, group)
             ]
             self.rows = nodes * group
             if group == types:
-                key = self.row = edge_type.add(node, alpha=group)
+                key = edge_type.add(node, alpha=group)
             else:
-                self.row = (edge_type % group).add(node, alpha=group)
-                key = self.row.add(edge_type // group, alpha=self.rows)
-            self.key = key.where(known, nodes * types)
+                key = (edge_type % group).add(node, alpha=group)
+                key.add_(edge_type // group, alpha=self.rows)
+            key = key.where(known, nodes * types)
         count = self.rows * len(self.slabs)
+        self.key = narrowed(key, count)
         self._runs = Runs.of(self.key, count, longest_run(graph, end))
         self._other = index_at(graph, 1 - end)
 
@@ -65,6 +66,13 @@ class Pairs:
             runs._replace(ptr=runs.ptr[n * rows : (n + 1) * rows + 1])
             for n in range(len(self.slabs))
         ]
+
+    @cached_property
+    def row(self) -> Tensor:
+        """Each edge's row in its slab."""
+        return (
+            self.key % max(self.rows, 1) if len(self.slabs) > 1 else self.key
+        )
 
     @cached_property
     def to_nodes(self) -> list[Runs]:

@@ -4,8 +4,8 @@
 An op supplies `message(inputs, i, j, k, c, mask)`, which is compiled into the
 loop. It computes the columns `c` for the edges `k`, where `i` is the endpoint
 that the runs are sorted by and `j` is the other. It returns a tuple of
-`slots` values, which lie side by side in a row of the output. Where `mask` is
-false, `i`, `j` and `k` are those of some edge, or zero.
+`slots` values, which lie side by side in a row of the output. Even where `mask`
+is false, `k` is the number of some edge.
 
 `inputs` holds contiguous tensors, `None`, widths and floats. Each tensor is
 read in its own type, and all arithmetic is in float32. Each output element has
@@ -57,11 +57,11 @@ def per_node(
     """
     like, width = _first_tensor(inputs), math.prod(shape) // slots
     out = empty(like, runs.nodes, *shape, dtype=dtype or common_dtype(inputs))
-    chunk = runs.size + 1
-    if runs.longest > 4 * CHUNK:  # This size makes the longest walk shortest.
-        chunk = max(CHUNK, math.isqrt(runs.longest // 3))
-    pieces = empty(like, runs.size // chunk, *shape, dtype=torch.float32)
-    args = pack(inputs), *_edges(runs), runs.nodes, runs.ptr, pieces, chunk
+    shift = runs.size.bit_length()  # A piece has 2**shift edges.
+    if runs.longest > 4 * CHUNK:  # This makes the longest walk about shortest.
+        shift = max(CHUNK, math.isqrt(runs.longest // 2)).bit_length() - 1
+    pieces = empty(like, runs.size >> shift, *shape, dtype=torch.float32)
+    args = pack(inputs), *_edges(runs), runs.nodes, runs.ptr, pieces, shift
     steps = message, merge, slots
     for early, rows in (1, len(pieces)), (0, runs.nodes):
         if rows > 0:
@@ -126,10 +126,10 @@ def _store(
         tl.store(address, values[slot].to(out.dtype.element_ty), mask)
 
 
-@kernel(*_VARYING, 'count', 'ptr', 'chunk', 'early')
+@kernel(*_VARYING, 'count', 'ptr', 'shift', 'early')
 def _reduce(
     out, inputs, size, loops, edge, node, other,
-    count, ptr, pieces, chunk, early,
+    count, ptr, pieces, shift, early,
     MESSAGE: tl.constexpr, MERGE: tl.constexpr, SLOTS: tl.constexpr,
     WIDTH: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
@@ -138,22 +138,22 @@ def _reduce(
     """
     row, c = tile(WIDTH, ROWS, COLUMNS)
     if early != 0:
-        start, stop, live = _piece(row, count, node, ptr, chunk)
+        start, stop, live = _piece(row, count, node, ptr, shift)
     else:
         live = row < count
         start = load_index(ptr, row, live)
         stop = load_index(ptr, row + 1, live)
-    first = (start + chunk - 1) // chunk
-    whole = tl.where(live & (early == 0), stop // chunk - first, 0)
+    first = -(-start >> shift)
+    whole = tl.where(live & (early == 0), (stop >> shift) - first, 0)
     whole = tl.maximum(whole, 0)
-    length = tl.where(live, stop - start - whole * chunk, 0).to(tl.int32)
+    length = tl.where(live, stop - start - (whole << shift), 0).to(tl.int32)
     state = (tl.full((ROWS, COLUMNS), 0.0, tl.float32),) * SLOTS
 
     i = load_index(node, start, length > 0)
     step, steps = 0, tl.max(length)
     while step < steps:
         p, has = start + step, step < length
-        p += tl.where(p >= first * chunk, whole * chunk, 0)
+        p += tl.where(p >= (first << shift), (whole << shift), 0)
         j, k = load_index(other, p, has), load_index(edge, p, has)
         new = MESSAGE(inputs, i, j, k, c, has & (c < WIDTH))
         state = _fold(state, new, step == 0, has & (c < WIDTH), MERGE, SLOTS)
@@ -181,9 +181,9 @@ def _reduce(
 
 
 @triton.jit
-def _piece(row, count, node, ptr, chunk):
+def _piece(row, count, node, ptr, shift):
     """Where a piece starts and stops, and whether it lies within one run."""
-    start, stop = row * chunk, (row + 1) * chunk
+    start, stop = row << shift, (row + 1) << shift
     inside = start >= load_index(ptr, row * 0, True)
     inside &= stop <= load_index(ptr, row * 0 + count, True)
     last = load_index(node, stop - 1, inside)

@@ -40,7 +40,7 @@ class Runs(NamedTuple):
     @staticmethod
     def of(node: Tensor, count: int, longest: int) -> 'Runs':
         """Sort stably. An edge whose `node` is `count` joins no run."""
-        node, edge, ptr = _sort(_narrow(node, count), count)
+        node, edge, ptr = _sort(narrowed(node, count), count)
         return Runs(len(node), count, longest, edge, node, None, ptr)
 
     def leading_to(self, other: Tensor | None) -> 'Runs':
@@ -113,7 +113,7 @@ def _sorted_ends(graph: Graph) -> list[tuple[Tensor | None, Runs]]:
             raise ValueError('Sources and targets differ in number')
         ends, indices, counts = zip(*new, strict=True)
         index = torch.stack(indices)
-        narrow = _narrow(index, max(counts))
+        narrow = narrowed(index, max(counts))
         # Sorting is safe on any values, so the check can come after it.
         node, edge, ptr = _sort(narrow, max(counts))
         longest = _check_and_measure(index, ptr, counts)
@@ -123,7 +123,7 @@ def _sorted_ends(graph: Graph) -> list[tuple[Tensor | None, Runs]]:
     return [end.sorted for end in graph.ends]
 
 
-def _narrow(index: Tensor, count: int) -> Tensor:
+def narrowed(index: Tensor, count: int) -> Tensor:
     """In 32 bits if that holds all nodes and edges: they sort faster."""
     fits = max(count, index.shape[-1]) < 2**31
     return index.to(torch.int32 if fits else torch.int64)

@@ -70,6 +70,7 @@ def forward_and_backward(case, nodes, edges, H=4, C=32):
 @pytest.mark.parametrize('case', GPU_CASES)
 def test_compiles_once_for_all_graphs(case, compiled):
     forward_and_backward(case, nodes=3, edges=1001)  # All nodes are split.
+    forward_and_backward(case, nodes=9, edges=7)  # NENN lists these pairs.
     first = set(compiled)
     for nodes, edges in [(1, 1), (16, 32), (15, 33), (2, 5000)]:
         forward_and_backward(case, nodes, edges)

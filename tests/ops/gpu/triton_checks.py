@@ -16,6 +16,7 @@ from pyg_edgefeat import ops
 from pyg_edgefeat.ops import backends
 from pyg_edgefeat.ops.gpu import (
     kernel,
+    line_graph,
     neighbors,
     pairs,
     scan,
@@ -49,6 +50,7 @@ def short_chunks(monkeypatch):
     """Split even small nodes, and scan them in several rounds."""
     monkeypatch.setattr(sweep, 'CHUNK', 2)
     monkeypatch.setattr(scan, 'STEPS', 4)
+    monkeypatch.setattr(line_graph, 'MAX_DEGREE', 0)
 
 
 def moved(graph):
@@ -201,6 +203,15 @@ def test_incident_attention_with_extreme_scores(scale, short_chunks):
         tensors[1] *= scale
         tensors[1][70] = 9 * scale  # Edge 0 must skip this dominant reverse.
     check(op, graph, tensors, options)
+
+
+@pytest.mark.parametrize('case', [c for c in CASES if 'incident' in c])
+def test_incident_attention_on_low_degrees(case, short_chunks, monkeypatch):
+    monkeypatch.setattr(line_graph, 'MAX_DEGREE', 99)
+    monkeypatch.setattr(scan, 'launch', None)
+    crowded = torch.randint(3, (2, 14)), 4  # Full of loops and parallel edges.
+    for graph in awkward_graph(), crowded, star(1):
+        check(*arguments(case, *graph))
 
 
 def test_softmax_of_masked_and_large_scores(short_chunks):
