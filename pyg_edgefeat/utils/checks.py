@@ -11,6 +11,7 @@ from typing import Any, Optional, Union
 import torch
 from torch import Tensor
 
+from pyg_edgefeat.utils.sharing import shared  # Not for PyG.
 from pyg_edgefeat.utils.static import is_static  # Not for PyG.
 
 
@@ -77,6 +78,7 @@ def check_pair(
     )
 
 
+@shared  # Not for PyG.
 def check_edge_index(
     edge_index: Any,
     num_nodes: Union[int, tuple[int, int]],
@@ -139,8 +141,15 @@ def check_batch(batch: Optional[Tensor], x: Tensor, num_graphs: int) -> Tensor:
         x (torch.Tensor): The node features.
         num_graphs (int): The number of graphs.
     """
+    return _check_batch(batch, x.size(0), num_graphs, x.device)
+
+
+@shared  # Not for PyG.
+def _check_batch(
+    batch: Any, num_nodes: int, num_graphs: int, device: torch.device
+) -> Tensor:
     if batch is None and num_graphs == 1:
-        return x.new_zeros(x.size(0), dtype=torch.long)
+        return torch.zeros(num_nodes, dtype=torch.long, device=device)
     if not isinstance(batch, Tensor):
         raise _not_a_tensor(batch, 'batch', '[num_nodes], for several graphs')
     if batch.dim() != 1 or batch.is_floating_point():
@@ -148,11 +157,12 @@ def check_batch(batch: Optional[Tensor], x: Tensor, num_graphs: int) -> Tensor:
             f"Expected 'batch' to be a vector of integers "
             f'(got {batch.dtype} of shape {list(batch.shape)})'
         )
-    _check_rows(batch, 'batch', x.size(0), 'node')
+    _check_rows(batch, 'batch', num_nodes, 'node')
     check_index(batch, 'batch', num_graphs, 'graph')
     return batch.long()
 
 
+@shared  # Not for PyG.
 def check_edge_type(
     edge_type: Any,
     num_edges: int,
@@ -232,11 +242,18 @@ def _out_of_range(index: Tensor, name: str, size: int) -> Optional[int]:
         torch._assert_async(valid, f"'{name}' holds a value out of range")
     elif is_static():  # Not for PyG.
         return None  # Not for PyG.
-    elif index.numel() > 0:
-        low, high = map(int, index.aminmax())
-        if low < 0 or high >= size:
-            return low if low < 0 else high
+    elif index.numel() > 0 and not 0 <= (found := extreme(index)) < size:
+        return found
     return None
+
+
+@shared  # Not for PyG.
+def extreme(index: Tensor) -> int:
+    r"""Returns the lowest value if it is negative, and else the highest, in
+    one wait for the device.
+    """
+    low, high = index.aminmax()
+    return int(low.where(low < 0, high))
 
 
 def _is_autocast(value: Tensor) -> bool:

@@ -6,10 +6,12 @@ from torch_geometric.utils import degree, scatter
 
 from pyg_edgefeat.utils.arguments import check_size
 from pyg_edgefeat.utils.checks import check_edge_index
+from pyg_edgefeat.utils.sharing import shared  # Not for PyG.
 
 MAX_PAIRS = 10_000_000
 
 
+@shared  # Not for PyG.
 def reverse_edges(edge_index: Tensor) -> Tensor:
     r"""Returns the position of each edge's reverse, or :obj:`-1` if it has
     none.
@@ -39,6 +41,7 @@ def reverse_edges(edge_index: Tensor) -> Tensor:
     return torch.empty_like(order).scatter(0, order, reverse)
 
 
+@shared  # Not for PyG.
 def lacks_loop(edge_index: Tensor, num_nodes: int) -> Tensor:
     r"""Marks the nodes without a stored self-loop."""
     src, dst = edge_index[0], edge_index[1]

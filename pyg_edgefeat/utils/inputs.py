@@ -13,6 +13,7 @@ from pyg_edgefeat.utils.checks import (
     check_features,
     check_pair,
 )
+from pyg_edgefeat.utils.sharing import shared  # Not for PyG.
 
 
 def layer_input(
@@ -124,6 +125,7 @@ def parameter_dtype(module: torch.nn.Module) -> torch.dtype:
     return torch.get_default_dtype()
 
 
+@shared  # Not for PyG.
 def source_to_target(edge_index: Tensor, flow: str) -> Tensor:
     r"""Returns the edges with senders in row 0 and receivers in row 1."""
     return edge_index if flow == 'source_to_target' else edge_index.flip(0)

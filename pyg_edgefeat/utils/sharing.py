@@ -4,12 +4,13 @@ import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Optional, TypeVar
+from typing import Any, Optional, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
 
 _shared: ContextVar[Optional[dict]] = ContextVar('shared_graphs', default=None)
+P = ParamSpec('P')
 T = TypeVar('T')
 
 
@@ -18,7 +19,7 @@ def version(tensor: Tensor) -> int:
     return 0 if tensor.is_inference() else tensor._version
 
 
-def shared(function: Callable[..., T]) -> Callable[..., T]:
+def shared(function: Callable[P, T]) -> Callable[P, T]:
     """Have a function run once for like arguments in :func:`shared_graphs`.
 
     Layers that derive the same edges, say by adding loops, then get the same
@@ -26,13 +27,14 @@ def shared(function: Callable[..., T]) -> Callable[..., T]:
     """
 
     @functools.wraps(function)
-    def once(*args: Any) -> T:
+    def once(*args: P.args, **kwargs: P.kwargs) -> T:
         found = None if torch.compiler.is_compiling() else _shared.get()
         if found is None:
-            return function(*args)
-        key = function, *map(_identity, args)
+            return function(*args, **kwargs)
+        given = *args, *kwargs.values()  # Alive, they keep their ids.
+        key = function, *map(_identity, given), *kwargs
         if key not in found:
-            found[key] = function(*args), args  # Alive, they keep their ids.
+            found[key] = function(*args, **kwargs), given
         return found[key][0]
 
     return once
@@ -41,6 +43,8 @@ def shared(function: Callable[..., T]) -> Callable[..., T]:
 def _identity(value: Any) -> Any:
     if isinstance(value, Tensor):
         return id(value), version(value)
+    if isinstance(value, tuple):
+        return tuple(map(_identity, value))
     return value if isinstance(value, (int, str, torch.device)) else id(value)
 
 

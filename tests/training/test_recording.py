@@ -118,7 +118,7 @@ def test_step_is_the_same_for_any_batch(case, record, monkeypatch):
     assert_alike(*tapes[1:])
     sorts = [sum(c[0] is aten.sort.stable for c in t.calls) for t in tapes]
     # NENN sorts its keys in forward and backward, and the readers of its sums.
-    more = {'nenn': 4, 'nenn-mean': 5}.get(case, 0)
+    more = {'nenn': 4, 'nenn-mean': 4}.get(case, 0)
     assert 0 < sorts[0] == sorts[1] - more
 
 

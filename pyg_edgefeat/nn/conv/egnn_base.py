@@ -22,6 +22,7 @@ from pyg_edgefeat.utils import (
     source_to_target,
 )
 from pyg_edgefeat.utils.edge_pairs import lacks_loop
+from pyg_edgefeat.utils.sharing import shared  # Not for PyG.
 
 TINY = 1e-18
 
@@ -44,8 +45,7 @@ def encode_direction(
     zero = torch.zeros_like(edge_attr)
     along = torch.cat([edge_attr, zero, edge_attr], dim=1)
     against = torch.cat([zero, edge_attr, edge_attr], dim=1)
-    edge_index = torch.cat([edge_index, edge_index.flip(0)], dim=1)
-    return edge_index, torch.cat([along, against])
+    return _both_ways(edge_index), torch.cat([along, against])
 
 
 def doubly_stochastic(
@@ -114,6 +114,9 @@ def normalize(weight: Tensor, index: Tensor, num_nodes: int) -> Tensor:
 class EGNNBase(MessagePassing):
     r"""The base of the EGNN layers, which describe its arguments."""
 
+    #: Features that cannot be negative need no check, which waits for a GPU.
+    check_sign = True
+
     def __init__(
         self,
         in_channels: int,
@@ -147,7 +150,8 @@ class EGNNBase(MessagePassing):
         self, edge_index: Tensor, edge_attr: Tensor, num_nodes: int
     ) -> tuple[Tensor, Tensor]:
         r"""Appends the reverse edges and loops that the options ask for."""
-        _check_non_negative(edge_attr)
+        if self.check_sign:
+            _check_non_negative(edge_attr)
         edge_attr = edge_attr.to(self.lin.weight.dtype)  # Despite autocast.
         if self.directed:
             edge_index, edge_attr = encode_direction(edge_index, edge_attr)
@@ -213,6 +217,11 @@ def _float_rows(edge_index: Tensor, edge_attr: Any) -> Tensor:
     )
 
 
+@shared  # Not for PyG.
+def _both_ways(edge_index: Tensor) -> Tensor:
+    return torch.cat([edge_index, edge_index.flip(0)], dim=1)
+
+
 def _with_loop_weights(
     edge_index: Tensor, edge_attr: Tensor, num_nodes: int
 ) -> Tensor:
@@ -224,6 +233,7 @@ def _with_loop_weights(
     return torch.cat([edge_attr, weight])
 
 
+@shared  # Not for PyG.
 def _check_non_negative(edge_attr: Tensor) -> None:
     expected = "Expected 'edge_attr' to be non-negative"
     advice = 'Pass signed features through a positive gate first'

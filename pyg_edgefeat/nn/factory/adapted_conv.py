@@ -12,6 +12,7 @@ from torch_geometric.typing import Adj, OptTensor
 
 from pyg_edgefeat.nn.factory.bipartite import Channels, Nodes
 from pyg_edgefeat.nn.factory.masks import honor_masks
+from pyg_edgefeat.nn.fused.base import sharing_graphs
 from pyg_edgefeat.utils import (
     channel_pair,
     check_edge_type,
@@ -21,6 +22,7 @@ from pyg_edgefeat.utils import (
     source_to_target,
 )
 from pyg_edgefeat.utils.checks import check_pair
+from pyg_edgefeat.utils.sharing import shared
 
 if TYPE_CHECKING:
     from pyg_edgefeat.nn.factory.registry import ConvInfo
@@ -103,6 +105,7 @@ class AdaptedConv(Module):
         for module in self.children():
             reset(module)
 
+    @sharing_graphs
     def forward(
         self, x: Nodes, edge_index: Adj, edge_attr: OptTensor = None
     ) -> Any:
@@ -189,7 +192,7 @@ class AdaptedConv(Module):
         elif edge_attr is not None:
             raise ValueError(self.no_edge_input("an 'edge_attr'"))
         elif self.info.edge_kind == 'type':
-            edges = torch.zeros_like(edge_index[0])
+            edges = _one_type(edge_index)
         else:
             edges = edge_index.new_ones(num_edges, 1, dtype=dtype)
         edges = project(self.gate, self.adapter(edges))
@@ -213,6 +216,11 @@ class AdaptedConv(Module):
             if getattr(self, name) is not None:
                 sizes.append(f'{name}={getattr(self, name)}')
         return ', '.join(map(str, sizes))
+
+
+@shared
+def _one_type(edge_index: Tensor) -> Tensor:
+    return torch.zeros_like(edge_index[0])
 
 
 def projection(

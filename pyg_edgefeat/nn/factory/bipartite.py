@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
+from pyg_edgefeat.utils.sharing import shared
+
 Nodes = Union[Tensor, tuple[Tensor, Tensor]]
 Channels = Union[int, tuple[int, int]]
 
@@ -18,5 +20,10 @@ def call_on_union(
         return conv(x, edge_index, edge_attr)
     x_src, x_dst = x
     num_dst = x_dst.size(0)
-    edge_index = torch.stack([edge_index[0] + num_dst, edge_index[1]])
+    edge_index = _shift_sources(edge_index, num_dst)
     return conv(torch.cat([x_dst, x_src]), edge_index, edge_attr)[:num_dst]
+
+
+@shared
+def _shift_sources(edge_index: Tensor, shift: int) -> Tensor:
+    return torch.stack([edge_index[0] + shift, edge_index[1]])

@@ -29,6 +29,7 @@ def egnn(
     width, total = split_heads(out_channels, heads, concat)
     conv = layer(in_channels, width, num_channels, concat, directed, **kwargs)
     gate = Sequential(Linear(edge_dim, num_channels), Softplus())
+    conv.check_sign = False
     return Parts(conv, out_channels=total, gate=gate)
 
 

@@ -20,6 +20,7 @@ from pyg_edgefeat.nn.fused.pyg_base import (
     unpack,
 )
 from pyg_edgefeat.utils import check_edge_index, is_static
+from pyg_edgefeat.utils.checks import extreme
 
 
 class RGCNConv(Fused, pyg.RGCNConv):
@@ -45,11 +46,10 @@ class RGCNConv(Fused, pyg.RGCNConv):
         """PyG refuses an unknown type, or drops it, as it is set up."""
         if edge_type is None or torch.compiler.is_compiling():
             return None
-        if edge_type.numel() > 0 and not is_static():
-            low, high = edge_type.aminmax()
-            if low.item() < 0 or high.item() >= self.num_relations:
-                return "'edge_type' holds a type that has no weight"
-        return None
+        if edge_type.numel() == 0 or is_static():
+            return None
+        known = 0 <= extreme(edge_type) < self.num_relations
+        return None if known else "'edge_type' holds a type that has no weight"
 
     @fast_path
     def forward(

@@ -14,6 +14,8 @@ from pyg_edgefeat.nn.fused.obstacles import module_obstacle
 from pyg_edgefeat.nn.fused.update import fused_update
 from pyg_edgefeat.nn.pool.aggregations import mean_and_count
 from pyg_edgefeat.utils import is_static
+from pyg_edgefeat.utils.checks import extreme
+from pyg_edgefeat.utils.sharing import shared
 
 NORMS = ('layer', 'batch', None)
 
@@ -154,12 +156,18 @@ class Block(Module):
         edge_index, edges = state.edge_index, state.edge_attr
         if self.conv.num_edge_types is not None:
             assert state.edge_type is not None
-            edges = state.edge_type
-            if not is_static() and not (seen := edges >= 0).all():
-                edge_index, edges = edge_index[:, seen], edges[seen]
+            edge_index, edges = _known_edges(edge_index, state.edge_type)
         x, edge_attr = self.conv(state.x, edge_index, edges)
         state = state._replace(x=self.node_update(state.x, x))
         if self.edge_update is None:
             return state
         edge_attr = self.edge_update(state.edge_attr, edge_attr)
         return state._replace(edge_attr=edge_attr)
+
+
+@shared
+def _known_edges(edge_index: Tensor, types: Tensor) -> tuple[Tensor, Tensor]:
+    if is_static() or len(types) == 0 or extreme(types) >= 0:
+        return edge_index, types
+    known = (types >= 0).nonzero().squeeze(1)
+    return edge_index[:, known], types[known]

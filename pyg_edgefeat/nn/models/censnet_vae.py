@@ -6,6 +6,7 @@ from torch_geometric.nn import VGAE
 from torch_geometric.typing import Adj, OptTensor
 
 from pyg_edgefeat.nn.fused import CensNetConv
+from pyg_edgefeat.nn.fused.base import sharing_graphs
 
 
 class CensNetVAE(VGAE):
@@ -77,6 +78,7 @@ class CensNetEncoder(Module):
         self.hidden = hidden
         self.latent = latent
 
+    @sharing_graphs
     def forward(
         self, x: Tensor, edge_index: Adj, edge_attr: OptTensor = None
     ) -> tuple[Tensor, Tensor]:

@@ -8,6 +8,7 @@ from torch_geometric.typing import Adj, OptTensor
 from torch_geometric.utils.num_nodes import maybe_num_nodes
 
 from pyg_edgefeat.nn.fused import NNConv
+from pyg_edgefeat.nn.fused.base import sharing_graphs
 from pyg_edgefeat.nn.pool.aggregations import GraphSet2Set
 from pyg_edgefeat.utils import check_batch, check_layer_sizes, layer_input
 
@@ -99,6 +100,7 @@ class MPNN(Module):
         for module in self.children():
             reset(module)
 
+    @sharing_graphs
     def forward(
         self,
         x: Tensor,
