@@ -2,16 +2,12 @@
 
 from typing import Any, Literal, NamedTuple, Optional
 
-from torch.nn import (
-    Embedding,
-    Identity,
-    Module,
-    Sequential,
-    Softmax,
-    Softplus,
-)
+import torch
+from torch import Tensor
+from torch.nn import Identity, Module, Sequential, Softmax, Softplus
 from torch_geometric.nn import Linear
 
+from pyg_edgefeat.nn.fused.rows import at_targets, membership, on_gpu
 from pyg_edgefeat.utils import check_count
 
 EdgeKind = Literal['weight', 'type', 'vector']
@@ -22,6 +18,17 @@ class Adapter(NamedTuple):
 
     module: Module
     size: int
+
+
+class Embedding(torch.nn.Embedding):
+    """On a GPU, PyTorch's own may sum the gradients of few types in no fixed
+    order, and sorts the types in every call.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not on_gpu(input):
+            return super().forward(input)
+        return at_targets(membership(input, self.num_embeddings), self.weight)
 
 
 def to_weights(

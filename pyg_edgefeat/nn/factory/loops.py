@@ -7,8 +7,6 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn import Module
 from torch_geometric.nn import MessagePassing
-from torch_geometric.utils import scatter
-from torch_geometric.utils.loop import compute_loop_attr
 
 from pyg_edgefeat import ops
 from pyg_edgefeat.nn.factory.bipartite import Nodes, call_on_union
@@ -16,6 +14,9 @@ from pyg_edgefeat.nn.factory.masks import call_with_loops
 from pyg_edgefeat.nn.fused import why_not_fused
 from pyg_edgefeat.nn.fused.obstacles import has_hooks
 from pyg_edgefeat.nn.fused.pyg_base import private
+from pyg_edgefeat.nn.fused.rows import at_sources, at_targets, on_gpu, sum_rows
+from pyg_edgefeat.nn.fused.self_loops import loop_features
+from pyg_edgefeat.ops.backends import backend_of
 from pyg_edgefeat.ops.derived import may_have_loops, with_loops
 from pyg_edgefeat.utils import check_choice, is_static
 from pyg_edgefeat.utils.edge_pairs import lacks_loop
@@ -78,7 +79,7 @@ class Normalize(Module):
         if (
             self.normalization != 'symmetric'
             or torch.compiler.is_compiling()
-            or not x.is_cpu  # Reading a value would wait for the device.
+            or backend_of(x) != 'cpu'  # Reading a value would wait.
             or is_static()
             or has_hooks(conv)
             or why_not_fused(conv, x, edge_index, weight)
@@ -92,15 +93,14 @@ class Normalize(Module):
     ) -> Tensor:
         if self.normalization == 'sum':
             return weight
-        src, dst = edge_index[0], edge_index[1]
-        num_dst = x.size(0) if isinstance(x, Tensor) else x[1].size(0)
+        x_src, x_dst = (x, x) if isinstance(x, Tensor) else x
+        graph = ops.Graph.of(edge_index, x_src.size(0), x_dst.size(0))
         if self.normalization == 'mean':
-            scale = degree_power(weight, dst, num_dst, -1.0)
-            return weight * scale.index_select(0, dst)
-        left = right = degree_power(weight, dst, num_dst, -0.5)
+            return weight * at_targets(graph, degree_power(graph, weight, -1))
+        left = right = degree_power(graph, weight, -0.5)
         if not isinstance(x, Tensor):
-            left = degree_power(weight, src, x[0].size(0), -0.5)
-        return left.index_select(0, src) * weight * right.index_select(0, dst)
+            left = degree_power(graph.reversed(), weight, -0.5)
+        return at_sources(graph, left) * weight * at_targets(graph, right)
 
     def extra_repr(self) -> str:
         return f'{self.normalization}, loop_weight={self.loop_weight}'
@@ -129,20 +129,28 @@ class AddMissingLoops(Module):
     ) -> Tensor:
         if not isinstance(x, Tensor):
             return conv(x, edge_index, edge_attr)
-        loop_attr = compute_loop_attr(
-            edge_index, edge_attr, x.size(0), False, self.fill_value
-        )
-        if is_static():
+        graph = ops.Graph.of(edge_index, x.size(0), x.size(0))
+        loop_attr = loop_features(graph, edge_attr, self.fill_value)
+        # A spare node saves a GPU a wait, where nothing can see it.
+        if is_static() or (
+            on_gpu(x) and not (has_hooks(conv) or why_not_fused(conv))
+        ):
             edge_index = loops_or_spares(edge_index, x.size(0))
             edge_attr = torch.cat([edge_attr, loop_attr])
             return conv(F.pad(x, (0, 0, 0, 1)), edge_index, edge_attr)[:-1]
-        nodes = lacks_loop(edge_index, x.size(0)).nonzero().squeeze(1)
-        edge_index = torch.cat([edge_index, nodes.expand(2, -1)], dim=1)
+        edge_index, nodes = missing_loops(edge_index, x.size(0))
         edge_attr = torch.cat([edge_attr, loop_attr.index_select(0, nodes)])
         return call_with_loops(conv, x, edge_index, edge_attr)
 
     def extra_repr(self) -> str:
         return f'fill_value={self.fill_value}'
+
+
+@shared
+def missing_loops(edge_index: Tensor, num_nodes: int) -> tuple[Tensor, Tensor]:
+    """Adds a loop for each node that has none, and lists those nodes."""
+    nodes = lacks_loop(edge_index, num_nodes).nonzero().squeeze(1)
+    return torch.cat([edge_index, nodes.expand(2, -1)], dim=1), nodes
 
 
 @shared
@@ -153,13 +161,11 @@ def loops_or_spares(edge_index: Tensor, num_nodes: int) -> Tensor:
     return torch.cat([edge_index, nodes.expand(2, -1)], dim=1)
 
 
-def degree_power(
-    weight: Tensor, index: Tensor, num_nodes: int, power: float
-) -> Tensor:
+def degree_power(graph: ops.Graph, weight: Tensor, power: float) -> Tensor:
     """Raises absolute degrees to a negative power, with 0 for degree 0."""
     size = torch.where(weight < 0, -weight, weight)  # `abs` is flat at zero.
     size = size.to(torch.promote_types(size.dtype, torch.float32))
-    deg = scatter(size, index, dim_size=num_nodes)
+    deg = sum_rows(graph, size)
     empty = deg == 0
     out = deg.masked_fill(empty, 1.0).pow(power).masked_fill(empty, 0.0)
     return out.to(weight.dtype)

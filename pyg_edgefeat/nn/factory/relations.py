@@ -6,11 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch_geometric.nn import FiLMConv, MessagePassing, RGCNConv
-from torch_geometric.utils import scatter
 
+from pyg_edgefeat import ops
 from pyg_edgefeat.nn.factory.bipartite import Nodes
 from pyg_edgefeat.nn.fused import why_not_fused
 from pyg_edgefeat.nn.fused.rgcn_conv import relation_weights
+from pyg_edgefeat.nn.fused.rows import at_targets, sum_rows
 from pyg_edgefeat.utils import check_choice
 
 
@@ -55,8 +56,9 @@ class RelationMixture(MessagePassing):
             size = (size[0] * num, size[1] * num)
 
         if self.mean:
-            total = scatter(share, edge_index[1], dim_size=size[1])
-            share = share / total.clamp(min=1).index_select(0, edge_index[1])
+            graph = ops.Graph.of(edge_index, *size)
+            total = sum_rows(graph, share).clamp(min=1)
+            share = share / at_targets(graph, total)
         out = self.send(conv, edge_index, terms, share, size)
         out = out.reshape(x_dst.size(0), conv.num_relations, conv.out_channels)
         return out.sum(dim=1) + self.root_term(conv, x_dst)

@@ -37,8 +37,8 @@ class Fused(MessagePassing):
     definition: ClassVar[Any]
     #: A step of message passing that a user's subclass overrides.
     overridden: ClassVar[str | None] = None
-    #: On fewer edges, the definition is as fast. Measured on molecules with
-    #: 128 channels. Narrower rows need more edges, up to four times.
+    #: On fewer edges, a CPU runs the definition as fast. Measured on molecules
+    #: with 128 channels. Narrower rows need more edges, up to four times.
     min_edges: ClassVar[int] = 0
 
     def __init_subclass__(cls: Any, **kwargs: Any) -> None:

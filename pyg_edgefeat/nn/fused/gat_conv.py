@@ -3,7 +3,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch_geometric import nn as pyg
-from torch_geometric.utils.loop import compute_loop_attr
 
 from pyg_edgefeat import ops
 from pyg_edgefeat.nn.fused.base import Fused, fast_path
@@ -22,9 +21,9 @@ from pyg_edgefeat.nn.fused.pyg_base import (
     plus,
     unpack,
 )
+from pyg_edgefeat.nn.fused.self_loops import loop_features, replace_loops
 from pyg_edgefeat.ops import Graph
 from pyg_edgefeat.ops.attention import additive_weights
-from pyg_edgefeat.ops.derived import may_have_loops
 
 
 class GATConv(Fused, pyg.GATConv):
@@ -184,24 +183,18 @@ def _with_loops(
 ) -> tuple[Tensor, Tensor | None, Graph]:
     """PyG's `remove_self_loops`, then its `add_self_loops`."""
     sizes = graph.num_sources, graph.num_targets
-    row, col = edge_index.unbind()
-    if may_have_loops(graph):
-        kept = (row != col).nonzero().squeeze(1)
-        row, col = row[kept], col[kept]
-        if edge_attr is not None:
-            edge_attr = edge_attr.index_select(0, kept)
+    looped = replace_loops(edge_index, graph)
     if edge_attr is not None:
-        if _fills_mean(layer.fill_value):
-            edge_attr, others = columns(edge_attr), Graph(row, col, *sizes)
+        others = Graph.of(looped.proper, *sizes)
+        if looped.place is not None:
+            edge_attr = looped.rows(edge_attr)[: others.num_edges]
+        if _fills_mean(layer.fill_value):  # The op checks the indices.
+            edge_attr = columns(edge_attr)
             fill = average(others, ops.edge_sum(others, edge_attr))
         else:
-            index = torch.stack([row, col])
-            fill = compute_loop_attr(
-                index, edge_attr, sizes[1], False, layer.fill_value
-            )
+            fill = loop_features(others, edge_attr, layer.fill_value)
         edge_attr = torch.cat([edge_attr, fill[: min(sizes)]])
-    nodes = torch.arange(min(sizes), device=row.device, dtype=row.dtype)
-    edge_index = torch.cat([row, nodes, col, nodes]).view(2, -1)
+    edge_index = looped.edge_index
     return edge_index, edge_attr, layer.graph_of(edge_index, *sizes)
 
 

@@ -3,13 +3,13 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch_geometric import nn as pyg
-from torch_geometric.nn.conv.gcn_conv import gcn_norm
-from torch_geometric.utils import add_remaining_self_loops
 
 from pyg_edgefeat import ops
-from pyg_edgefeat.nn.fused.base import Fused, fast_path
+from pyg_edgefeat.nn.fused.base import Fused, fast_path, sharing_graphs
 from pyg_edgefeat.nn.fused.obstacles import aggr_obstacle, call_obstacle
 from pyg_edgefeat.nn.fused.pyg_base import aggregated, is_mean, plus, private
+from pyg_edgefeat.nn.fused.rows import at_sources, at_targets, sum_rows
+from pyg_edgefeat.nn.fused.self_loops import replace_loops
 from pyg_edgefeat.ops.derived import may_have_loops
 
 
@@ -32,6 +32,7 @@ class GCNConv(Fused, pyg.GCNConv):
         )
 
     @fast_path
+    @sharing_graphs
     def forward(
         self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None
     ) -> Tensor:
@@ -49,16 +50,11 @@ class GCNConv(Fused, pyg.GCNConv):
     def _symmetric_sum(
         self, x: Tensor, edge_index: Tensor, weight: Tensor | None
     ) -> Tensor:
-        # Without weights, PyG ignores `improved`.
-        loop = 2.0 if self.improved and weight is not None else 1.0
-        graph = self.graph_of(edge_index, x.size(0))
-        if not self.add_self_loops:
-            loop = 0.0
-        elif may_have_loops(graph):
-            edge_index, weight = add_remaining_self_loops(
-                edge_index, weight, loop, x.size(0)
-            )
-            graph, loop = self.graph_of(edge_index, x.size(0)), 0.0
+        graph, loop = self.graph_of(edge_index, x.size(0)), 0.0
+        if self.add_self_loops and may_have_loops(graph):
+            _, weight, graph = self._with_loops(edge_index, weight, graph)
+        elif self.add_self_loops:
+            loop = self._loop_weight(weight)
         weight = None if weight is None else private(weight)
         out = ops.symmetric_sum(graph, self.lin(x), weight, self.bias, loop)
         return out.to(torch.promote_types(out.dtype, x.dtype))  # For autocast.
@@ -68,8 +64,31 @@ class GCNConv(Fused, pyg.GCNConv):
     ) -> tuple[Tensor, Tensor]:
         if self._cached_edge_index is not None:
             return self._cached_edge_index
-        options = self.improved, self.add_self_loops, self.flow, x.dtype
-        found = gcn_norm(edge_index, weight, x.size(0), *options)
+        graph = self.graph_of(edge_index, x.size(0))
+        if self.add_self_loops:
+            edge_index, weight, graph = self._with_loops(
+                edge_index, weight, graph
+            )
+        if weight is None:
+            weight = x.new_ones(graph.num_edges)
+        scale = sum_rows(graph, weight).pow(-0.5)
+        scale = scale.masked_fill(scale == torch.inf, 0)
+        weight = at_sources(graph, scale) * weight * at_targets(graph, scale)
+        found = edge_index, weight
         if self.cached:
             self._cached_edge_index: Any = found
         return found
+
+    def _loop_weight(self, weight: Tensor | None) -> float:
+        # Without weights, PyG ignores `improved`.
+        return 2.0 if self.improved and weight is not None else 1.0
+
+    def _with_loops(
+        self, edge_index: Tensor, weight: Tensor | None, graph: ops.Graph
+    ) -> tuple[Tensor, Tensor | None, ops.Graph]:
+        """PyG's `add_remaining_self_loops`."""
+        looped = replace_loops(edge_index, graph)
+        if weight is not None:
+            weight = looped.rows(weight, self._loop_weight(weight))
+        graph = self.graph_of(looped.edge_index, graph.num_targets)
+        return looped.edge_index, weight, graph

@@ -12,6 +12,7 @@ from torch_geometric.nn.aggr import MeanAggregation, SumAggregation
 from torch_geometric.typing import SparseTensor
 
 from pyg_edgefeat.nn.fused.linear import Linear
+from pyg_edgefeat.nn.fused.rows import on_gpu
 from pyg_edgefeat.ops.backends import backend_of
 from pyg_edgefeat.utils import is_static
 
@@ -28,7 +29,7 @@ def size_obstacle(layer: Any, inputs: tuple) -> str | None:
         rows, columns = value.shape
         if rows == 2 and not value.is_floating_point():
             limit = layer.min_edges * 128 // width
-            small = columns < limit and not is_static()
+            small = columns < limit and not (on_gpu(value) or is_static())
             return f'there are fewer than {limit} edges' if small else None
         if value is inputs[0]:
             width = min(max(columns, 32), 128)

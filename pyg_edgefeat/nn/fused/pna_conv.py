@@ -11,6 +11,7 @@ from pyg_edgefeat.nn.aggr import CenteredStdAggregation, CenteredVarAggregation
 from pyg_edgefeat.nn.fused.base import Fused, fast_path
 from pyg_edgefeat.nn.fused.obstacles import call_obstacle, module_obstacle
 from pyg_edgefeat.nn.fused.pyg_base import plus, private, unpack
+from pyg_edgefeat.nn.fused.rows import on_gpu
 from pyg_edgefeat.ops import Graph
 from pyg_edgefeat.ops.derived import loops_of
 from pyg_edgefeat.utils import is_static
@@ -135,7 +136,7 @@ class PNAConv(Fused, pyg.PNAConv):
                 [_SCALERS[s](degree, module) for s in module.scaler], dim=1
             )
 
-        reads = not (torch.compiler.is_compiling() or is_static())
+        reads = not (torch.compiler.is_compiling() or is_static() or on_gpu(x))
         if reads and len(x) >= _FEW_DEGREES:
             count = int(degree.max()) + 1
             if count * _FEW_DEGREES <= len(x):

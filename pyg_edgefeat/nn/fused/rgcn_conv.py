@@ -19,6 +19,7 @@ from pyg_edgefeat.nn.fused.pyg_base import (
     private,
     unpack,
 )
+from pyg_edgefeat.nn.fused.rows import select_rows
 from pyg_edgefeat.utils import check_edge_index, is_static
 from pyg_edgefeat.utils.checks import extreme
 
@@ -72,10 +73,10 @@ class RGCNConv(Fused, pyg.RGCNConv):
         edge_index = check_edge_index(edge_index, size)
         graph = self.graph_of(edge_index, size)
         row = edge_type.long() * size + graph.source
-        rows = weight.flatten(0, 1).index_select(0, row)
+        rows = select_rows(weight.flatten(0, 1), row)
         if is_mean(self):
             pair = edge_type.long() * size + graph.target
-            count = degree(pair, self.num_relations * size)[pair]
+            count = degree(pair, self.num_relations * size, torch.long)[pair]
             rows = rows / count.to(rows.dtype).unsqueeze(1)
         root = None if self.root is None else self.root[:size]
         return plus(ops.edge_sum(graph, rows), root, self.bias)

@@ -11,8 +11,8 @@ from pyg_edgefeat import ops
 from pyg_edgefeat.nn.factory import AdaptedConv
 from pyg_edgefeat.nn.fused.linear import Linear
 from pyg_edgefeat.nn.fused.obstacles import module_obstacle
+from pyg_edgefeat.nn.fused.rows import mean_and_count
 from pyg_edgefeat.nn.fused.update import fused_update
-from pyg_edgefeat.nn.pool.aggregations import mean_and_count
 from pyg_edgefeat.utils import is_static
 from pyg_edgefeat.utils.checks import extreme
 from pyg_edgefeat.utils.sharing import shared

@@ -18,6 +18,7 @@ from pyg_edgefeat.data.pairs import common_neighbors
 from pyg_edgefeat.data.schema import Schema
 from pyg_edgefeat.data.seeding import seeded
 from pyg_edgefeat.nn.fused.linear import Linear
+from pyg_edgefeat.nn.fused.rows import select_rows
 from pyg_edgefeat.nn.models import storage
 from pyg_edgefeat.nn.models.block import Dropout, EdgesToNodes, State
 from pyg_edgefeat.nn.models.defaults import spelled_out
@@ -281,7 +282,7 @@ class EdgeGNN(torch.nn.Module):
             out, loss = self.stack(self._encode(graphs))
             out = ops.rectify(self._embed(out, graphs))
         if graphs.sample is not None:
-            out = out.index_select(0, graphs.sample.rows)
+            out = select_rows(out, graphs.sample.rows)
         out = self.output(out) * self.y_std + self.y_mean
         out = out.view(len(out), *self.output_shape)
         return (out, loss) if return_loss else out

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from pyg_edgefeat import ops
 from pyg_edgefeat.nn.fused.linear import Linear
+from pyg_edgefeat.nn.fused.rows import select_rows
 
 
 class EdgeHead(torch.nn.Module):
@@ -40,7 +41,7 @@ class EdgeHead(torch.nn.Module):
         if self.lin_dst is None:
             reverse = ops.reverse_edges(graph).long()
             own = torch.arange(len(reverse), device=reverse.device)
-            twin = edge_attr.index_select(0, reverse.where(reverse >= 0, own))
+            twin = select_rows(edge_attr, reverse.where(reverse >= 0, own))
             edge_attr = (edge_attr + twin) / 2
         x_i = ops.edge_add(graph, x, None, None)
         x_j = ops.edge_add(graph, None, x, None)

@@ -9,10 +9,10 @@ from torch_geometric.utils import cumsum
 
 from pyg_edgefeat import ops
 from pyg_edgefeat.data.graphs import Table
+from pyg_edgefeat.nn.fused import rows
 from pyg_edgefeat.nn.fused.linear import Linear
 from pyg_edgefeat.nn.models.block import Dropout
 from pyg_edgefeat.nn.models.scaler import RobustScaler
-from pyg_edgefeat.nn.pool import aggregations
 
 MAX_CODES = 256
 #: About how many values are held in float64 at a time.
@@ -195,14 +195,15 @@ class Encoder(torch.nn.Module):
         return ((place + self.offset[:, None]) * seen).t().contiguous()
 
 
-def _sum_embeddings(weight: Tensor, rows: Tensor) -> Tensor:
+def _sum_embeddings(weight: Tensor, codes: Tensor) -> Tensor:
     """An embedding bag, in two forms that both have a quicker backward."""
-    if len(rows) * len(weight) < aggregations.MIN_ELEMENTS:
-        hot = weight.new_zeros(len(rows), len(weight))
-        return hot.scatter_add_(1, rows, hot.new_ones(rows.shape)) @ weight
-    owner = torch.arange(len(rows), device=rows.device)
-    owner = owner.repeat_interleave(rows.size(1))
-    graph = ops.Graph(rows.flatten(), owner, len(weight), len(rows))
+    small = len(codes) * len(weight) < rows.MIN_ELEMENTS
+    if small and not rows.on_gpu(weight):
+        hot = weight.new_zeros(len(codes), len(weight))
+        return hot.scatter_add_(1, codes, hot.new_ones(codes.shape)) @ weight
+    owner = torch.arange(len(codes), device=codes.device)
+    owner = owner.repeat_interleave(codes.size(1))
+    graph = ops.Graph(codes.flatten(), owner, len(weight), len(codes))
     return ops.neighbor_sum(graph, None, weight.unsqueeze(1)).squeeze(1)
 
 

@@ -4,39 +4,9 @@ import torch
 from torch import Tensor
 from torch_geometric.nn import aggr
 from torch_geometric.typing import OptTensor
-from torch_geometric.utils import degree, scatter
 
 from pyg_edgefeat import ops
-
-#: On fewer numbers than this, sorting the rows costs more than kernels gain.
-MIN_ELEMENTS = 300_000
-
-
-def membership(index: Tensor, size: int) -> ops.Graph:
-    """Returns the graph that leads from row :obj:`k` to :obj:`index[k]`."""
-    return ops.Graph.of_rows(index, size)
-
-
-def sum_rows(graph: ops.Graph, rows: Tensor) -> Tensor:
-    """Returns each target's sum of one row per edge."""
-    if rows.numel() < MIN_ELEMENTS and rows.element_size() >= 4:
-        return scatter(rows, graph.target, dim_size=graph.num_targets)
-    return ops.edge_sum(graph, rows)
-
-
-def take_rows(rows: Tensor, index: Tensor) -> Tensor:
-    """Selects rows. Many get their gradient in a reused buffer."""
-    if rows.numel() < 8 * MIN_ELEMENTS:
-        return rows.index_select(0, index)
-    graph = ops.Graph(index, index, len(rows), len(rows))
-    return ops.edge_add(graph, None, rows, None)
-
-
-def mean_and_count(graph: ops.Graph, rows: Tensor) -> tuple[Tensor, Tensor]:
-    """Returns each target's mean row, or zeros, and its `log(1 + count)`."""
-    count = degree(graph.target, graph.num_targets).unsqueeze(1)
-    mean = sum_rows(graph, rows) / count.clamp(min=1)
-    return mean.to(rows.dtype), count.to(rows.dtype).log1p()
+from pyg_edgefeat.nn.fused.rows import mean_rows, membership, sum_rows
 
 
 class GraphAggregation(aggr.Aggregation):
@@ -70,7 +40,7 @@ class GraphMean(GraphAggregation):
     """The mean of the rows."""
 
     def read(self, graph: ops.Graph, x: Tensor) -> Tensor:
-        return mean_and_count(graph, x)[0]
+        return mean_rows(graph, x)
 
 
 class GraphMax(GraphAggregation):

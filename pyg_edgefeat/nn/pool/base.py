@@ -3,8 +3,13 @@ from typing import NamedTuple, Optional
 import torch
 from torch import Tensor
 from torch_geometric.nn.pool.select import SelectOutput
-from torch_geometric.utils import scatter
 
+from pyg_edgefeat.nn.fused.rows import (
+    mean_rows,
+    membership,
+    select_rows,
+    sum_rows,
+)
 from pyg_edgefeat.nn.pool.graphs import GraphModule, Graphs
 from pyg_edgefeat.utils import check_count
 
@@ -41,10 +46,10 @@ class PoolOutput(NamedTuple):
                 f"Expected 'x' to have shape [{s.num_clusters}, channels], "
                 f'one row per pooled node (got {list(x.shape)})'
             )
-        rows = x.index_select(0, s.cluster_index)
+        rows = select_rows(x, s.cluster_index)
         if s.weight is not None:
             rows = rows * s.weight.unsqueeze(1)
-        return scatter(rows, s.node_index, dim_size=s.num_nodes)
+        return sum_rows(membership(s.node_index, s.num_nodes), rows)
 
 
 class Pooling(GraphModule):
@@ -84,6 +89,6 @@ def tie_tolerance(
     matrix product depends on the batch. That error scales with the operands,
     not with the score, which may have cancelled to nearly zero.
     """
-    nodes = scatter(g.x.norm(dim=1), g.batch, 0, g.size, 'mean')
-    edges = scatter(g.edge_attr.norm(dim=1), g.edge_batch, 0, g.size, 'mean')
+    nodes = mean_rows(g.nodes, g.x.norm(dim=1))
+    edges = mean_rows(g.edges, g.edge_attr.norm(dim=1))
     return 1e-5 * (nodes * node_weight.norm() + edges * edge_weight.norm())

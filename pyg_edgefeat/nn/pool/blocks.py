@@ -2,7 +2,8 @@ from typing import Optional
 
 import torch
 from torch import Tensor
-from torch_geometric.utils import scatter
+
+from pyg_edgefeat.nn.fused.rows import membership, sum_rows
 
 
 class Blocks:
@@ -41,7 +42,7 @@ class Blocks:
     def product(self, a: Tensor, b: Tensor) -> Tensor:
         """Returns :obj:`a @ b`, summed over the blocks of each graph."""
         per_block = (a @ b).to(b.dtype)
-        return scatter(per_block, self.graph, dim_size=self.num_graphs)
+        return sum_rows(membership(self.graph, self.num_graphs), per_block)
 
 
 def rank_in_graph(batch: Tensor, count: Tensor) -> Tensor:

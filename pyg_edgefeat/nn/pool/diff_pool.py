@@ -1,11 +1,10 @@
 import torch
 from torch import Tensor
 from torch_geometric.nn.pool.select import SelectOutput
-from torch_geometric.utils import scatter
 
 from pyg_edgefeat import ops
 from pyg_edgefeat.nn.fused.linear import Linear
-from pyg_edgefeat.nn.pool.aggregations import mean_and_count
+from pyg_edgefeat.nn.fused.rows import mean_rows, select_rows, sum_rows
 from pyg_edgefeat.nn.pool.base import Pooling, PoolOutput
 from pyg_edgefeat.nn.pool.blocks import Blocks
 from pyg_edgefeat.nn.pool.graphs import Graphs
@@ -100,7 +99,7 @@ class DiffPool(Pooling):
         edge_attr = edges.product(outer, edges.pad(g.edge_attr))  # [B, KK, D]
 
         link = _link_loss(g, (s_src * s_dst).sum(dim=1), gram)
-        entropy = scatter(-(s * log_s).sum(dim=1), g.batch, dim_size=g.size)
+        entropy = sum_rows(g.nodes, -(s * log_s).sum(dim=1))
         loss = self.link_weight * link + self.entropy_weight * entropy
         loss = (loss / g.num_nodes.clamp(min=1)).where(g.num_nodes > 0, 0)
         loss = loss.sum() / g.num_nodes.count_nonzero().clamp(min=1)
@@ -110,7 +109,7 @@ class DiffPool(Pooling):
         """Returns each node's logits over the clusters."""
         nodes = self.lin_node(g.x).to(g.x.dtype)
         message = ops.edge_add(graph, None, nodes, self.lin_edge(g.edge_attr))
-        return self.lin_root(g.x) + mean_and_count(graph, message)[0]
+        return self.lin_root(g.x) + mean_rows(graph, message)
 
 
 def _link_loss(g: Graphs, agreement: Tensor, gram: Tensor) -> Tensor:
@@ -124,8 +123,7 @@ def _link_loss(g: Graphs, agreement: Tensor, gram: Tensor) -> Tensor:
         return_inverse=True, return_counts=True
     )
     per_edge = count.index_select(0, pair) - 2 * agreement
-    square = scatter(per_edge, g.edge_batch, dim_size=g.size)
-    square = square + gram.square().sum(dim=(1, 2))
+    square = sum_rows(g.edges, per_edge) + gram.square().sum(dim=(1, 2))
     return square.clamp(min=1e-12).sqrt()  # The root is infinitely steep at 0.
 
 
@@ -150,9 +148,9 @@ def _to_sparse(
         weight=s.flatten(),
     )
     return PoolOutput(
-        x=x.index_select(0, with_nodes).flatten(0, 1),
+        x=select_rows(x, with_nodes).flatten(0, 1),
         edge_index=torch.stack([src, dst]).flatten(1),
-        edge_attr=edge_attr.index_select(0, with_edges).flatten(0, 1),
+        edge_attr=select_rows(edge_attr, with_edges).flatten(0, 1),
         batch=with_nodes.repeat_interleave(k),
         assignment=assignment,
         loss=loss,

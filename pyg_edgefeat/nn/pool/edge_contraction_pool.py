@@ -6,7 +6,12 @@ from torch_geometric.utils import scatter
 
 from pyg_edgefeat import ops
 from pyg_edgefeat.nn.fused.linear import Linear
-from pyg_edgefeat.nn.pool.aggregations import membership, sum_rows
+from pyg_edgefeat.nn.fused.rows import (
+    at_sources,
+    mean_rows,
+    membership,
+    sum_rows,
+)
 from pyg_edgefeat.nn.pool.base import Pooling, PoolOutput, tie_tolerance
 from pyg_edgefeat.nn.pool.blocks import rank_in_graph
 from pyg_edgefeat.nn.pool.graphs import Graphs
@@ -74,11 +79,11 @@ class EdgeContractionPool(Pooling):
     def score(self, g: Graphs) -> Tensor:
         """Returns each edge's share among the edges into its target."""
         src, dst = g.edge_index
-        raw = self.lin_node(g.x).view(-1).to(g.x.dtype).index_select(0, src)
+        graph = ops.Graph.of(g.edge_index, len(g.x), len(g.x))
+        raw = at_sources(graph, self.lin_node(g.x).view(-1).to(g.x.dtype))
         raw = raw + self.lin_edge(g.edge_attr).view(-1)
         # A loop cannot be contracted, so it takes no share from the others.
         raw = raw.masked_fill(src == dst, torch.finfo(raw.dtype).min)
-        graph = ops.Graph.of(g.edge_index, len(g.x), len(g.x))
         return ops.edge_softmax(graph, raw.unsqueeze(1), 1.0).view(-1)
 
     def merge_edges(
@@ -87,10 +92,11 @@ class EdgeContractionPool(Pooling):
         """Returns the distinct edges between clusters, and their features."""
         src, dst = (cluster.index_select(0, end) for end in g.edge_index)
         pair, merged = (src * size + dst).unique(return_inverse=True)
-        if self.reduce == 'sum':
-            edge_attr = sum_rows(membership(merged, len(pair)), g.edge_attr)
+        if self.reduce == 'max':
+            edge_attr = scatter(g.edge_attr, merged, 0, len(pair), 'max')
         else:
-            edge_attr = scatter(g.edge_attr, merged, 0, len(pair), self.reduce)
+            reduce = sum_rows if self.reduce == 'sum' else mean_rows
+            edge_attr = reduce(membership(merged, len(pair)), g.edge_attr)
         return torch.stack([pair // size, pair % size]), edge_attr
 
 

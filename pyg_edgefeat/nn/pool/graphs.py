@@ -5,6 +5,8 @@ import torch
 from torch import Tensor
 from torch_geometric.nn.inits import reset
 
+from pyg_edgefeat import ops
+from pyg_edgefeat.nn.fused.rows import membership
 from pyg_edgefeat.utils import (
     check_batch,
     check_count,
@@ -12,6 +14,7 @@ from pyg_edgefeat.utils import (
     check_features,
     is_static,
 )
+from pyg_edgefeat.utils.sharing import shared
 
 
 @dataclass
@@ -26,7 +29,17 @@ class Graphs:
 
     def __post_init__(self) -> None:
         #: The graph of each edge.
-        self.edge_batch = self.batch.index_select(0, self.edge_index[0])
+        self.edge_batch = _edge_batch(self.batch, self.edge_index)
+
+    @property
+    def nodes(self) -> ops.Graph:
+        """Leads from each node to its graph."""
+        return membership(self.batch, self.size)
+
+    @property
+    def edges(self) -> ops.Graph:
+        """Leads from each edge to its graph."""
+        return membership(self.edge_batch, self.size)
 
     @property
     def num_nodes(self) -> Tensor:
@@ -90,7 +103,7 @@ class GraphModule(torch.nn.Module):
         batch = check_batch(batch, x, size)
         g = Graphs(x, edge_index, edge_attr, batch, size)
         if size > 1 and not (torch.compiler.is_compiling() or is_static()):
-            _check_edges_stay_within_graphs(g)
+            _check_edges_stay_within_graphs(batch, edge_index, g.edge_batch)
         return g
 
     def _dtype(self, x: Any) -> torch.dtype:
@@ -110,17 +123,26 @@ class GraphModule(torch.nn.Module):
         )
 
 
+@shared
+def _edge_batch(batch: Tensor, edge_index: Tensor) -> Tensor:
+    return batch.index_select(0, edge_index[0])
+
+
+@shared
 def _num_graphs(batch: Any) -> int:
     if not isinstance(batch, Tensor) or batch.numel() == 0:
         return 1
     return max(int(batch.max()), 0) + 1
 
 
-def _check_edges_stay_within_graphs(g: Graphs) -> None:
-    target = g.batch.index_select(0, g.edge_index[1])
-    if not g.edge_batch.equal(target):
-        k = int((g.edge_batch != target).nonzero()[0])
+@shared
+def _check_edges_stay_within_graphs(
+    batch: Tensor, edge_index: Tensor, source: Tensor
+) -> None:
+    target = batch.index_select(0, edge_index[1])
+    if not source.equal(target):
+        k = int((source != target).nonzero()[0])
         raise ValueError(
             f"Expected 'edge_index' to join nodes of one graph (got edge {k} "
-            f'from graph {int(g.edge_batch[k])} to graph {int(target[k])})'
+            f'from graph {int(source[k])} to graph {int(target[k])})'
         )

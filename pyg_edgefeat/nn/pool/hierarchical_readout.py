@@ -3,6 +3,7 @@ from typing import Optional, Union
 import torch
 from torch import Tensor
 
+from pyg_edgefeat.nn.fused.base import sharing_graphs
 from pyg_edgefeat.nn.pool.aggregations import GraphMax, GraphMean
 from pyg_edgefeat.nn.pool.base import Pooling
 from pyg_edgefeat.nn.pool.global_readout import GlobalReadout
@@ -31,6 +32,7 @@ class HierarchicalReadout(GraphModule):
         self.max = GlobalReadout(*widths, lambda _: GraphMax())
         self.out_channels = 4 * self.mean.out_channels
 
+    @sharing_graphs
     def forward(
         self,
         x: Tensor,

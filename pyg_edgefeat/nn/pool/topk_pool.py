@@ -4,10 +4,18 @@ import torch
 from torch import Tensor
 from torch_geometric.nn.pool.connect import FilterEdges
 from torch_geometric.nn.pool.select import SelectOutput
-from torch_geometric.utils import degree, scatter
+from torch_geometric.utils import scatter
 
+from pyg_edgefeat import ops
 from pyg_edgefeat.nn.fused.linear import Linear
-from pyg_edgefeat.nn.pool.aggregations import take_rows
+from pyg_edgefeat.nn.fused.rows import (
+    at_sources,
+    count_rows,
+    mean_rows,
+    select_rows,
+    sum_rows,
+    take_rows,
+)
 from pyg_edgefeat.nn.pool.base import Pooling, PoolOutput, tie_tolerance
 from pyg_edgefeat.nn.pool.blocks import rank_in_graph
 from pyg_edgefeat.nn.pool.graphs import Graphs
@@ -52,8 +60,8 @@ class TopKPool(Pooling):
         cluster = torch.arange(len(kept), device=kept.device)
         assignment = SelectOutput(kept, len(g.x), cluster, len(kept))
 
-        gate = score.index_select(0, kept).tanh().unsqueeze(1)
-        x = g.x.index_select(0, kept) * gate
+        gate = select_rows(score, kept).tanh().unsqueeze(1)
+        x = select_rows(g.x, kept) * gate
         # Filtering edge numbers and selecting rows beats masking the features.
         edge = torch.arange(len(g.edge_attr), device=kept.device)
         out = self.connect(assignment, g.edge_index, edge, g.batch)
@@ -67,7 +75,8 @@ class TopKPool(Pooling):
         """Returns each node's score and each graph's tolerance for ties."""
         p, q = self.lin_node.weight, self.lin_edge.weight
         nodes, edges = self.project(g)
-        y = nodes + scatter(edges, g.edge_index[1], 0, len(nodes), 'mean')
+        graph = ops.Graph.of(g.edge_index, len(g.x), len(g.x))
+        y = nodes + mean_rows(graph, edges)
         norm = torch.cat([p, q], dim=1).norm()
         return y / norm, tie_tolerance(g, p / norm, q / norm)
 
@@ -97,12 +106,11 @@ class SAGPool(TopKPool):
     """
 
     def score(self, g: Graphs) -> tuple[Tensor, Tensor]:
-        src, dst = g.edge_index
+        graph = ops.Graph.of(g.edge_index, len(g.x), len(g.x))
         nodes, edges = self.project(g)
-        norm = (1 + degree(dst, len(nodes), nodes.dtype)).rsqrt()
-        message = nodes.index_select(0, src) + edges
-        message = message * norm.index_select(0, src)
-        y = norm * (norm * nodes + scatter(message, dst, 0, len(nodes)))
+        norm = (1 + count_rows(graph).to(nodes.dtype)).rsqrt()
+        message = (at_sources(graph, nodes) + edges) * at_sources(graph, norm)
+        y = norm * (norm * nodes + sum_rows(graph, message))
         return y, tie_tolerance(g, self.lin_node.weight, self.lin_edge.weight)
 
 
@@ -122,7 +130,7 @@ def select_top(
     # The nodes whose scores are near the last one to be kept fill their places
     # by position. Rounding to a grid instead would split the ties that
     # straddle a grid line.
-    cut = scatter(score.where(rank == k - 1, 0), g.batch, dim_size=g.size)
+    cut = sum_rows(g.nodes, score.where(rank == k - 1, 0))
     near = (score - cut[g.batch]).abs() <= tolerance[g.batch]
     tied = near.nonzero().view(-1)
     graph = g.batch[tied]

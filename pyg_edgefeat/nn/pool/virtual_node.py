@@ -4,17 +4,8 @@ import torch
 from torch import Tensor
 
 from pyg_edgefeat import ops
-from pyg_edgefeat.nn.pool.aggregations import mean_and_count, membership
+from pyg_edgefeat.nn.fused.rows import mean_and_count
 from pyg_edgefeat.nn.pool.graphs import GraphModule
-from pyg_edgefeat.utils.sharing import shared
-
-
-@shared
-def _memberships(
-    batch: Tensor, edge_index: Tensor, size: int
-) -> tuple[ops.Graph, ops.Graph]:
-    edge_batch = batch.index_select(0, edge_index[0])
-    return membership(batch, size), membership(edge_batch, size)
 
 
 class VirtualNode(GraphModule):
@@ -76,10 +67,10 @@ class VirtualNode(GraphModule):
                 f'one row per graph (got {list(state.shape)})'
             )
 
-        nodes, edges = _memberships(g.batch, g.edge_index, g.size)
+        nodes = g.nodes
         parts = [state, *mean_and_count(nodes, g.x)]
         if self.edge_channels is not None:
-            parts += mean_and_count(edges, g.edge_attr)
+            parts += mean_and_count(g.edges, g.edge_attr)
         state = state + self.mlp(torch.cat(parts, dim=1))
         return ops.edge_add(nodes, state, None, g.x), state
 

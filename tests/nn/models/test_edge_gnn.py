@@ -7,9 +7,10 @@ from toy_graphs import TINY, molecule, molecules, ring
 
 from pyg_edgefeat import ops
 from pyg_edgefeat.nn.factory import list_convs
+from pyg_edgefeat.nn.fused import rows
 from pyg_edgefeat.nn.models import EdgeGNN
 from pyg_edgefeat.nn.models.block import Dropout
-from pyg_edgefeat.nn.pool import READOUTS, aggregations
+from pyg_edgefeat.nn.pool import READOUTS
 from pyg_edgefeat.training import fit, predict
 
 CONVS = [info.name for info in list_convs()]
@@ -135,8 +136,8 @@ def test_the_layers_share_one_sorted_graph(monkeypatch):
 def test_large_batches_take_kernels_to_the_same_result(readout, monkeypatch):
     graphs = [*molecules(4), molecule(1)]
     model, results = build(graphs, readout=readout), []
-    for size in (aggregations.MIN_ELEMENTS, 0):
-        monkeypatch.setattr(aggregations, 'MIN_ELEMENTS', size)
+    for size in (rows.MIN_ELEMENTS, 0):
+        monkeypatch.setattr(rows, 'MIN_ELEMENTS', size)
         out = model(graphs)
         grads = torch.autograd.grad(out.sum(), model.parameters())
         results.append((out, grads))
