@@ -2,13 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
+from pyg_edgefeat.nn.fused.rows import on_gpu
 from pyg_edgefeat.ops.backends import backend_of
 from pyg_edgefeat.ops.op import kernels
 
@@ -16,6 +17,7 @@ MOMENTUM = 0.95
 GAIN = 2.0  # Muon's learning rate, in units of AdamW's.
 _STEPS, _POLYNOMIAL, _EPS = 5, (3.4445, -4.775, 2.0315), 1e-7
 _MAX_KERNEL_SIZE = 128 * 128  # Larger matrices are worth several threads each.
+_MAX_PADDED = 2**20  # On more numbers, padding may cost more than launches.
 
 
 class Muon(torch.optim.Optimizer):
@@ -58,19 +60,24 @@ class Muon(torch.optim.Optimizer):
         for weight in matrices['params']:
             if weight.grad is not None:
                 by_shape[weight.shape].append(weight)
-        for weights in by_shape.values():
-            self._muon(weights, matrices['lr'], matrices['weight_decay'])
+        if groups := list(by_shape.values()):
+            self._muon(groups, matrices['lr'], matrices['weight_decay'])
 
-    def _muon(self, weights: list[Tensor], lr: Any, decay: float) -> None:
+    def _muon(self, groups: list[list[Tensor]], lr: Any, decay: float) -> None:
+        weights = [weight for group in groups for weight in group]
         grads: list[Any] = [weight.grad for weight in weights]
         momenta = self._buffers(weights, 'momentum')
         torch._foreach_lerp_(momenta, grads, 1 - MOMENTUM)
-        nesterov = torch.stack(torch._foreach_lerp(grads, momenta, MOMENTUM))
-        rows, columns = weights[0].shape
-        size = GAIN * max(rows / columns, 1) ** 0.5
-        updates = orthogonalize(nesterov) * (lr * size)
+        nesterov = iter(torch._foreach_lerp(grads, momenta, MOMENTUM))
+        stacks = [torch.stack([next(nesterov) for _ in g]) for g in groups]
+        steps = _orthogonalize_all(stacks)
+        for stack, step in zip(stacks, steps, strict=True):
+            _, rows, columns = stack.shape
+            size = GAIN * max(rows / columns, 1) ** 0.5
+            # Only in the weights' layout do all updates take one launch.
+            torch.mul(step, lr * size, out=stack)
         torch._foreach_mul_(weights, 1 - lr * decay)
-        torch._foreach_sub_(weights, updates.unbind())
+        torch._foreach_sub_(weights, [m for s in stacks for m in s.unbind()])
 
     def _adamw(self, group: dict[str, Any]) -> None:
         params = [p for p in group['params'] if p.grad is not None]
@@ -99,6 +106,25 @@ class Muon(torch.optim.Optimizer):
             if key not in self.state[p]:
                 self.state[p][key] = torch.zeros_like(p)
         return [self.state[p][key] for p in params]
+
+
+def _orthogonalize_all(stacks: list[Tensor]) -> list[Tensor]:
+    """A GPU takes small ones in one batch, padded with zeros that stay so."""
+    counts = [len(stack) for stack in stacks]
+    short, long = zip(*(sorted(s.shape[1:]) for s in stacks), strict=True)
+    shape = sum(counts), max(long), max(short)
+    if not on_gpu(stacks[0]) or math.prod(shape) > _MAX_PADDED:
+        return [orthogonalize(stack) for stack in stacks]
+
+    def parts(batch: Tensor) -> Iterator[Tensor]:
+        for part, stack in zip(batch.split(counts), stacks, strict=True):
+            _, rows, columns = stack.shape
+            yield (part.mT if rows < columns else part)[:, :rows, :columns]
+
+    padded = stacks[0].new_zeros(shape)
+    for part, stack in zip(parts(padded), stacks, strict=True):
+        part.copy_(stack)
+    return list(parts(orthogonalize(padded)))
 
 
 def orthogonalize(matrices: Tensor) -> Tensor:
