@@ -19,7 +19,9 @@ from pyg_edgefeat.nn.fused.pyg_base import (
     private,
     unpack,
 )
+from pyg_edgefeat.nn.fused.rows import select_rows
 from pyg_edgefeat.utils import check_edge_index, is_static
+from pyg_edgefeat.utils.checks import extreme
 
 
 class RGCNConv(Fused, pyg.RGCNConv):
@@ -45,11 +47,10 @@ class RGCNConv(Fused, pyg.RGCNConv):
         """PyG refuses an unknown type, or drops it, as it is set up."""
         if edge_type is None or torch.compiler.is_compiling():
             return None
-        if edge_type.numel() > 0 and not is_static():
-            low, high = edge_type.aminmax()
-            if low.item() < 0 or high.item() >= self.num_relations:
-                return "'edge_type' holds a type that has no weight"
-        return None
+        if edge_type.numel() == 0 or is_static():
+            return None
+        known = 0 <= extreme(edge_type) < self.num_relations
+        return None if known else "'edge_type' holds a type that has no weight"
 
     @fast_path
     def forward(
@@ -72,10 +73,10 @@ class RGCNConv(Fused, pyg.RGCNConv):
         edge_index = check_edge_index(edge_index, size)
         graph = self.graph_of(edge_index, size)
         row = edge_type.long() * size + graph.source
-        rows = weight.flatten(0, 1).index_select(0, row)
+        rows = select_rows(weight.flatten(0, 1), row)
         if is_mean(self):
             pair = edge_type.long() * size + graph.target
-            count = degree(pair, self.num_relations * size)[pair]
+            count = degree(pair, self.num_relations * size, torch.long)[pair]
             rows = rows / count.to(rows.dtype).unsqueeze(1)
         root = None if self.root is None else self.root[:size]
         return plus(ops.edge_sum(graph, rows), root, self.bias)
