@@ -119,6 +119,7 @@ GRAPHS = {
     'star': lambda root: [star(200_000)],
     'skewed200': lambda root: [skewed(200)],
     'skewed400k': lambda root: [skewed(400_000)],
+    'skewed700k': lambda root: [skewed(700_000)],
     'skewed4m': lambda root: [skewed(4_000_000)],
     'even4m': lambda root: [skewed(4_000_000, power=1)],
 }

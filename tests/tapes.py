@@ -1,8 +1,13 @@
 """Lists of what a GPU would be asked to do, made on the CPU."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import (
+    TorchDispatchMode,
+    _disable_current_modes,
+)
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from pyg_edgefeat.ops import backends
@@ -80,6 +85,16 @@ class Tally(TorchDispatchMode):
         self.waits.append(function)
 
     @property
+    def launches(self):
+        """A sort counts as one, though it takes a GPU several kernels."""
+        free = 'empty', 'new_empty', '_unsafe_view', '_local_scalar_dense'
+        return sum(
+            not isinstance(function, torch._ops.OpOverload)
+            or not (function.is_view or function.__name__.startswith(free))
+            for function, *_ in self.calls
+        )
+
+    @property
     def sorts(self):
         return sum(call[0] is aten.sort.stable for call in self.calls)
 
@@ -122,10 +137,31 @@ def imitate_gpu(monkeypatch, tapes=()):
     from pyg_edgefeat.ops.gpu import scan, sweep
 
     def launch(function, rows, width, out, *args):
-        out.fill_(1)
+        with _disable_current_modes():
+            out.fill_(1)
         if tapes:
             tapes[-1].calls.append((function.fn, (rows, width, args), {}, out))
 
     monkeypatch.setitem(backends.BACKENDS, 'cpu', 'gpu')
     monkeypatch.setattr(sweep, 'launch', launch)
     monkeypatch.setattr(scan, 'launch', launch)
+
+
+def compile_only(monkeypatch, look):
+    """Has each launch compile for sm_90, and `look` at the result instead."""
+    import triton
+    from triton.backends.compiler import GPUTarget
+
+    run = triton.JITFunction.run
+    driver = SimpleNamespace(
+        get_current_device=lambda: 'sm_90',
+        get_current_stream=lambda device: 0,
+        get_current_target=lambda: GPUTarget('cuda', 90, 32),
+    )
+
+    def warm_up(*args, warmup, **kwargs):
+        look(run(*args, warmup=True, **kwargs))
+
+    monkeypatch.setattr(triton.runtime.driver, '_active', driver)
+    monkeypatch.setattr(triton.JITFunction, 'run', warm_up)
+    monkeypatch.setitem(backends.BACKENDS, 'cpu', 'gpu')

@@ -33,7 +33,7 @@ def padded_size(size: Size, mean_nodes: float, mean_edges: float) -> Size:
     r"""Returns the least of the fixed sizes that holds a batch, with enough
     spare nodes to spread the spare edges over.
     """
-    degree = _CROWDING * max(mean_edges / mean_nodes, 1)
+    degree = _padding_degree(mean_nodes, mean_edges)
     for step in itertools.count():
         scale = _SLACK * _GROWTH**step
         nodes = 8 * math.ceil(scale * mean_nodes / 8)
@@ -41,6 +41,18 @@ def padded_size(size: Size, mean_nodes: float, mean_edges: float) -> Size:
         if 0 <= edges - size.edges < degree * (nodes - size.nodes):
             break
     return Size(nodes, edges)
+
+
+def highest_degree(
+    graphs: Graphs, mean_nodes: float, mean_edges: float
+) -> int:
+    r"""Returns a bound on the edges into, and out of, any padded node."""
+    real = (int(end.bincount(minlength=1).max()) for end in graphs.edge_index)
+    return max(*real, math.ceil(_padding_degree(mean_nodes, mean_edges)))
+
+
+def _padding_degree(mean_nodes: float, mean_edges: float) -> float:
+    return _CROWDING * max(mean_edges / mean_nodes, 1)
 
 
 def pad(graphs: Graphs, ids: Tensor, size: Size) -> Padded:

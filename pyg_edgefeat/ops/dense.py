@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pyg_edgefeat.ops.backends import backend_of
 from pyg_edgefeat.ops.op import is_transformed, kernels, needs_definition
 
 #: Up to this many outputs, BLAS wastes most of its vectors.
@@ -72,7 +73,7 @@ def _is_plain(t: Tensor) -> bool:
     return (
         type(t) in (Tensor, torch.nn.Parameter)
         and t.dtype is torch.float32
-        and t.is_cpu
+        and backend_of(t) == 'cpu'
         and t.layout is torch.strided
     )
 

@@ -17,6 +17,8 @@ class End:
 
     def __init__(self, counts_up: bool = False) -> None:
         self.counts_up = counts_up  # Edge `k` is the only one at row `k`.
+        #: If it is known that no row has more edges, and cannot be measured.
+        self.longest: int | None = None
         self.sorted: Any = None
 
 

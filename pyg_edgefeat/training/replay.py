@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Optional
 
 import torch
 import torch.nn.functional as F
@@ -12,8 +13,15 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.optim.lr_scheduler import LRScheduler
 from torch_geometric.utils import cumsum
 
+from pyg_edgefeat import ops
 from pyg_edgefeat.data.graphs import Graphs
-from pyg_edgefeat.data.padding import Padded, Size, pad, padded_size
+from pyg_edgefeat.data.padding import (
+    Padded,
+    Size,
+    highest_degree,
+    pad,
+    padded_size,
+)
 from pyg_edgefeat.nn.models import EdgeGNN
 from pyg_edgefeat.training.cuda_graphs import CudaGraphs
 from pyg_edgefeat.training.losses import finite, task_loss
@@ -22,11 +30,20 @@ from pyg_edgefeat.training.step import clip_gradients, train_step
 from pyg_edgefeat.utils import static_shapes
 
 
-def padded_loss(model: EdgeGNN, batch: Padded) -> Tensor:
-    r"""Returns the loss that the batch would have without its padding."""
-    assert batch.graphs.y is not None
-    with static_shapes(), MaskedBatchNorm(batch.is_node, batch.is_edge):
-        return task_loss(model, model(batch.graphs), batch.graphs.y)
+def padded_loss(
+    model: EdgeGNN, batch: Padded, degree: Optional[int] = None
+) -> Tensor:
+    r"""Returns the loss that the batch would have without its padding.
+
+    A bound on the :obj:`degree` of its nodes saves the kernels launches.
+    """
+    graphs, norm = batch.graphs, MaskedBatchNorm(batch.is_node, batch.is_edge)
+    assert graphs.y is not None
+    with static_shapes(), ops.shared_graphs(), norm:
+        nodes = len(batch.is_node)
+        for end in ops.Graph.of(graphs.edge_index, nodes, nodes).ends:
+            end.longest = degree
+        return task_loss(model, model(graphs), graphs.y)
 
 
 class ReplayedEpochs:
@@ -57,6 +74,7 @@ class ReplayedEpochs:
             for rows in (graphs.num_nodes, graphs.num_edges)
         ]
         self.counts = _counts(graphs)
+        self.degree = highest_degree(graphs, *self.mean)
 
         # A recorded step reads and writes these where they are.
         device, groups = graphs.batch.device, schedule.optimizer.param_groups
@@ -119,7 +137,7 @@ class ReplayedEpochs:
         optimizer.zero_grad()
         torch.clear_autocast_cache()  # The casts must be recorded too.
         batch = pad(self.graphs, self.ids, size)
-        loss = padded_loss(self.model, batch)
+        loss = padded_loss(self.model, batch, self.degree)
         loss.backward()
         assert batch.graphs.y is not None
         total = loss.detach() * batch.graphs.y.isfinite().sum()

@@ -65,9 +65,7 @@ def test_step_is_the_same_for_any_batch(case, record):
     tapes += record(*build(6, **CASES[case], num_layers=2), BATCHES)
     assert_alike(*tapes[1:])
     assert not tapes[1].atomics
-    sorts = [tape.sorts for tape in tapes]
-    more = 4 if 'nenn' in case else 0  # It sorts keys, forward and backward.
-    assert 0 < sorts[0] == sorts[1] - more
+    assert 0 < tapes[0].sorts == tapes[1].sorts
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from replay_cases import CASES, build
 from torch_geometric.data import Data
 
 from pyg_edgefeat import fit, predict, register_conv
-from pyg_edgefeat.data.padding import Size, pad, padded_size
+from pyg_edgefeat.data.padding import Size, highest_degree, pad, padded_size
 from pyg_edgefeat.nn import GINEConv
 from pyg_edgefeat.nn.factory.registry import REGISTRY
 from pyg_edgefeat.ops import backends
@@ -103,6 +103,30 @@ def test_only_rounding_parts_long_runs(case, sizes, monkeypatch):
     assert len(sizes) == 64
     # A padded step gets its learning rate in float32.
     assert_near([predict(model, graphs)], [predict(twin, graphs)], 1e-7)
+
+
+@pytest.mark.parametrize('case', FOLLOWED)
+def test_seeded_runs_repeat_bit_for_bit(case, sizes):
+    model, graphs = build(18, **CASES[case], dropout=0.1)
+    for run in train, ordinary:
+        first, second = copy.deepcopy(model), copy.deepcopy(model)
+        run(first, graphs, epochs=2)
+        run(second, graphs, epochs=2)
+        assert all(map(torch.equal, first.parameters(), second.parameters()))
+
+
+@pytest.mark.parametrize('ids', [[0], [1, 2], [3, 4, 5, 6, 7]])
+def test_no_padded_node_passes_the_highest_degree(ids):
+    model, graphs = build(8)
+    graphs = model.prepare(graphs, 'train')
+    ids, mean = (
+        torch.tensor([*ids, -1]),
+        (graphs.num_nodes / 3, graphs.num_edges / 3),
+    )
+    part = graphs.select(ids[:-1])
+    size = padded_size(Size(part.num_nodes, part.num_edges), *mean)
+    for end in pad(graphs, ids, size).graphs.edge_index:
+        assert end.bincount().max() <= highest_degree(graphs, *mean)
 
 
 def test_one_batch_with_dropout_repeats(sizes):

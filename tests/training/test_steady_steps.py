@@ -90,11 +90,10 @@ def tally_calls(layer, count, x, *edges):
     return tally
 
 
-def assert_steady(one, two, name):
+def assert_steady(one, two):
     assert not one.atomics and not two.atomics
     assert len(two.waits) <= len(one.waits)
-    more = 4 if 'nenn' in name else 0  # It sorts keys, forward and backward.
-    assert 0 < two.sorts <= one.sorts + more
+    assert 0 < two.sorts <= one.sorts
 
 
 def results(module, *inputs):
@@ -138,7 +137,7 @@ def test_tally_counts_waits_and_sorts():
 def test_steps(case, gpu):
     """`test_recording.py` has the padded ones."""
     runs = (build(6, **CASES[case], num_layers=n) for n in (1, 2))
-    assert_steady(*(tally_step(*run) for run in runs), case)
+    assert_steady(*(tally_step(*run) for run in runs))
 
 
 def test_steps_on_links(gpu):
@@ -149,7 +148,7 @@ def test_steps_on_links(gpu):
         EdgeGNN.for_data(graph, 'binary', 'link', **TINY | {'num_layers': n})
         for n in (1, 2)
     )
-    assert_steady(*(tally_step(model, graph) for model in models), 'link')
+    assert_steady(*(tally_step(model, graph) for model in models))
 
 
 @pytest.mark.parametrize('case', POOLINGS)
@@ -162,7 +161,7 @@ def test_factory_layers(name, kind, options, gpu):
     layer = make_conv(name, IN, IN, **KINDS[kind], **options)
     x = torch.randn(NODES, IN, requires_grad=True)
     inputs = x, EDGES.int(), edge_input(kind)
-    assert_steady(*(tally_calls(layer, n, *inputs) for n in (1, 2)), name)
+    assert_steady(*(tally_calls(layer, n, *inputs) for n in (1, 2)))
 
 
 @pytest.mark.parametrize('name', ['gcn', 'pna', 'rgcn'])
@@ -170,7 +169,7 @@ def test_bipartite_layers(name, gpu):
     layer = make_conv(name, IN, IN, edge_dim=EDGE)
     x = torch.randn(NODES, IN, requires_grad=True), torch.randn(4, IN)
     inputs = x, EDGES, edge_input('vector')
-    assert_steady(*(tally_calls(layer, n, *inputs) for n in (1, 2)), name)
+    assert_steady(*(tally_calls(layer, n, *inputs) for n in (1, 2)))
 
 
 @pytest.mark.parametrize('name, options', FUSED)
@@ -179,7 +178,7 @@ def test_fused_layers(name, options, gpu):
     x = torch.randn(NODES, IN, requires_grad=True)
     inputs = x, EDGES, edge_input(LAYERS[name].edges)
     tallies = [tally_calls(copy.deepcopy(layer), n, *inputs) for n in (1, 2)]
-    assert_steady(*tallies, name)
+    assert_steady(*tallies)
 
 
 def test_rgcn_on_node_ids_uses_no_atomics(gpu):

@@ -17,6 +17,7 @@ from pyg_edgefeat.nn.models.scaler import RobustScaler
 MAX_CODES = 256
 #: About how many values are held in float64 at a time.
 CHUNK = 2**24
+_GPU_ONE_HOT = 2**22  # Up to this size, one product replaces a sort.
 _PADDING = torch.iinfo(torch.long).max  # Also the code of a missing category.
 
 
@@ -197,10 +198,11 @@ class Encoder(torch.nn.Module):
 
 def _sum_embeddings(weight: Tensor, codes: Tensor) -> Tensor:
     """An embedding bag, in two forms that both have a quicker backward."""
-    small = len(codes) * len(weight) < rows.MIN_ELEMENTS
-    if small and not rows.on_gpu(weight):
-        hot = weight.new_zeros(len(codes), len(weight))
-        return hot.scatter_add_(1, codes, hot.new_ones(codes.shape)) @ weight
+    most = _GPU_ONE_HOT if rows.on_gpu(weight) else rows.MIN_ELEMENTS
+    if len(codes) * len(weight) < most:
+        hot = codes.new_zeros(len(codes), len(weight), dtype=torch.int32)
+        hot.scatter_add_(1, codes, hot.new_ones(codes.shape))
+        return hot.to(weight.dtype) @ weight
     owner = torch.arange(len(codes), device=codes.device)
     owner = owner.repeat_interleave(codes.size(1))
     graph = ops.Graph(codes.flatten(), owner, len(weight), len(codes))

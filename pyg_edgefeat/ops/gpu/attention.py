@@ -105,7 +105,8 @@ def additive_attention_backward(
                 edge = edge.masked_fill(stored, 0)
             rows = by_head(edge, att_edge)
             d_att_edge = _to_att(d_edge, rows)
-            d_edge = needs[4] and _to_rows(d_edge, att_edge, rows).flatten(1)
+            if needs[4]:
+                d_edge = _to_rows(d_edge, att_edge, rows).flatten(1)
     return (
         *(d_source, d_target, d_att_source, d_att_target, d_edge, d_att_edge),
         *(d_keep, needs[7] and grad.sum(dim=0)),
@@ -128,8 +129,8 @@ def _head_dot(x: Tensor, att: Tensor | None) -> Tensor | None:
     if att is None:
         return None
     inputs = x, x.shape[1] * x.shape[2], att, att.numel()
-    rows = Runs(len(x), len(x))
-    return per_head(rows, _times_att, inputs, *att.shape, torch.float32)
+    rows, (heads, channels) = Runs(len(x), len(x)), att.shape
+    return per_head(rows, _times_att, inputs, heads, channels, torch.float32)
 
 
 def _to_att(grad: Tensor, x: Tensor) -> Tensor:

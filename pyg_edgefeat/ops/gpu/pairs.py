@@ -61,9 +61,11 @@ class Pairs:
         if len(self.slabs) == 1:
             return [runs]
         assert runs.node is not None and runs.ptr is not None
-        runs = runs._replace(nodes=rows, node=runs.node % max(rows, 1))
+        ptr, node = runs.ptr, runs.node % max(rows, 1)
         return [
-            runs._replace(ptr=runs.ptr[n * rows : (n + 1) * rows + 1])
+            runs._replace(
+                nodes=rows, node=node, ptr=ptr[n * rows : (n + 1) * rows + 1]
+            )
             for n in range(len(self.slabs))
         ]
 

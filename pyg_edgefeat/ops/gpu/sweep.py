@@ -4,8 +4,8 @@
 An op supplies `message(inputs, i, j, k, c, mask)`, which is compiled into the
 loop. It computes the columns `c` for the edges `k`, where `i` is the endpoint
 that the runs are sorted by and `j` is the other. It returns a tuple of
-`slots` values, which lie side by side in a row of the output. Even where `mask`
-is false, `k` is the number of some edge.
+`slots` values, which lie side by side in a row of the output. Even where
+`mask` is false, `k` is the number of some edge.
 
 `inputs` holds contiguous tensors, `None`, widths and floats. Each tensor is
 read in its own type, and all arithmetic is in float32. Each output element has

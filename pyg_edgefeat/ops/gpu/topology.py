@@ -2,7 +2,8 @@
 
 Kernels read only the copies made here, so a later edit of the user's
 `edge_index` cannot lead them out of bounds. Under `static_shapes`, nothing is
-checked or measured: any run may then be as long as all edges together.
+checked or measured: unless its `End` knows better, any run may then be as long
+as all edges together.
 """
 
 from typing import NamedTuple, TypeVar
@@ -119,7 +120,8 @@ def _sorted_ends(graph: Graph) -> list[tuple[Tensor | None, Runs]]:
         longest = _check_and_measure(index, ptr, counts)
         for row, (end, count) in enumerate(zip(ends, counts, strict=True)):
             arrays = edge[row], node[row], None, ptr[row, : count + 1]
-            end.sorted = narrow[row], Runs(size, count, longest[row], *arrays)
+            most = min(longest[row], end.longest or size)
+            end.sorted = narrow[row], Runs(size, count, most, *arrays)
     return [end.sorted for end in graph.ends]
 
 

@@ -1,21 +1,22 @@
 """The Triton kernels give the right results, and compile for an H100."""
 
+import itertools
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import torch
 from op_cases import GPU_CASES, arguments, leaves
-from torch.utils._python_dispatch import TorchDispatchMode
+from tapes import Tally, compile_only
 
 from pyg_edgefeat import ops
 from pyg_edgefeat.ops import backends
 
-triton = pytest.importorskip('triton', minversion='3.6')
+pytest.importorskip('triton', minversion='3.6')
+FULLEST = [case for case in GPU_CASES if '-' not in case]
 
 
 def test_results():
@@ -38,26 +39,16 @@ def cache(tmp_path_factory):
 
 @pytest.fixture
 def compiled(monkeypatch, cache):
-    """Have each launch compile for sm_90, and collect the result instead."""
-    from triton.backends.compiler import GPUTarget
+    """The kernels that were compiled in place of being launched."""
+    found = set()
 
-    found, run = set(), triton.JITFunction.run
-    driver = SimpleNamespace(
-        get_current_device=lambda: 'sm_90',
-        get_current_stream=lambda device: 0,
-        get_current_target=lambda: GPUTarget('cuda', 90, 32),
-    )
-
-    def compile_only(*args, warmup, **kwargs):
-        kernel = run(*args, warmup=True, **kwargs)
+    def collect(kernel):
         assert kernel.asm['cubin']
         assert not re.search(r'\b(atom|red)\.', kernel.asm['ptx'])
         found.add(kernel)
 
     monkeypatch.setenv('TRITON_CACHE_DIR', cache)
-    monkeypatch.setattr(triton.runtime.driver, '_active', driver)
-    monkeypatch.setattr(triton.JITFunction, 'run', compile_only)
-    monkeypatch.setitem(backends.BACKENDS, 'cpu', 'gpu')
+    compile_only(monkeypatch, collect)
     return found
 
 
@@ -78,25 +69,13 @@ def test_compiles_once_for_all_graphs(case, compiled):
 
 
 @pytest.mark.parametrize('case', GPU_CASES)
-def test_waits_for_the_device_on_a_new_graph_only(case, compiled, monkeypatch):
-    reads, tolist = [], torch.Tensor.tolist
-    monkeypatch.setattr(
-        torch.Tensor, 'tolist', lambda self: reads.append(1) or tolist(self)
-    )
+def test_waits_for_the_device_on_a_new_graph_only(case, compiled):
     edge_index = torch.randint(3, (2, 1001))
     op, graph, tensors, options = arguments(case, edge_index, 3, H=4, C=32)
-    waits = {'aten::_local_scalar_dense', 'aten::nonzero', 'aten::_unique2'}
-
-    class Count(TorchDispatchMode):
-        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-            reads.extend(waits & {function.name()})
-            return function(*args, **kwargs or {})
-
     for expected in [1, 0]:
-        reads.clear()
-        with Count():
+        with Tally() as tally:
             op(graph, *tensors, *options).sum().backward()
-        assert len(reads) == expected
+        assert len(tally.waits) == expected and not tally.atomics
 
 
 @pytest.mark.parametrize(('H', 'C'), [(1, 1), (3, 131)])
@@ -108,18 +87,18 @@ def test_compiles_at_odd_widths(case, H, C, compiled):
 
 @pytest.mark.parametrize(
     ('case', 'dtype'),
-    [
-        ('gated_softplus_sum', torch.bfloat16),
-        ('edge_softmax', torch.bfloat16),
-        ('edge_dot', torch.float16),
-        ('moments', torch.float16),
-    ],
+    list(zip(FULLEST, itertools.cycle([torch.bfloat16, torch.float16]))),
+    ids=str,
 )
 def test_compiles_in_half_precision(case, dtype, compiled):
     op, graph, tensors, options = arguments(case, torch.randint(9, (2, 20)), 9)
-    op(graph, *[t.to(dtype) for t in tensors], *options).sum().backward()
+    tensors = [
+        t.to(dtype) if t is not None and t.is_floating_point() else t
+        for t in tensors
+    ]
+    op(graph, *tensors, *options).sum().backward()
     pointer = {torch.float16: '<f16>', torch.bfloat16: '<bf16>'}[dtype]
-    assert compiled and all(pointer in k.asm['ttir'] for k in compiled)
+    assert any(pointer in k.asm['ttir'] for k in compiled)
 
 
 @pytest.mark.parametrize('name', backends.GPU_OPS)

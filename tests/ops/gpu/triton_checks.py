@@ -4,15 +4,18 @@
 one, and else with `TRITON_INTERPRET=1`, which Triton reads on import.
 """
 
+import copy
 import itertools
 
 import fused_cases
 import pytest
+import replay_cases
 import torch
 from devices import DEVICE, assert_near, with_gradients
 from op_cases import CASES, GPU_CASES, arguments, in_float64, leaves
 
 from pyg_edgefeat import ops
+from pyg_edgefeat.data import padding
 from pyg_edgefeat.ops import backends
 from pyg_edgefeat.ops.gpu import (
     kernel,
@@ -24,6 +27,8 @@ from pyg_edgefeat.ops.gpu import (
     topology,
 )
 from pyg_edgefeat.ops.op import common_dtype
+from pyg_edgefeat.training.losses import task_loss
+from pyg_edgefeat.training.replay import padded_loss
 from pyg_edgefeat.utils import static_shapes
 
 EXAMPLES = 25 if DEVICE == 'cuda' else 8
@@ -421,6 +426,23 @@ def test_fused_layers_under_autocast(name):
         assert all(grad.isfinite().all() for grad in grads)
     # Each side rounds after each of up to eight steps.
     assert_near(*found, 8 * torch.finfo(torch.bfloat16).eps)
+
+
+@pytest.mark.parametrize('case', ['default', 'nenn', 'gat', 'rgcn-types'])
+def test_padded_step_of_a_model(case):
+    model, graphs = replay_cases.build(4, **replay_cases.CASES[case])
+    exact = copy.deepcopy(model).double()
+    whole = exact.prepare(graphs, 'train')
+    loss = task_loss(exact, exact(whole), whole.y)
+    want = with_gradients(loss, [*exact.parameters()])
+
+    graphs = model.to(DEVICE).prepare(graphs, 'train')
+    counts = graphs.num_nodes, graphs.num_edges
+    size = padding.padded_size(padding.Size(*counts), *counts)
+    ids = torch.tensor([0, 1, 2, 3, -1], device=DEVICE)
+    degree = padding.highest_degree(graphs, *counts)
+    loss = padded_loss(model, padding.pad(graphs, ids, size), degree)
+    assert_near(with_gradients(loss, [*model.parameters()]), want)
 
 
 @pytest.mark.parametrize(
