@@ -2,11 +2,12 @@
 
 Launches and waits are those of forward plus backward on 128 molecules. Host
 time is on 2 molecules at width 8, where arithmetic takes almost none, with
-Triton's dispatch but no driver. Memory is the peak on a large graph.
+Triton's dispatch but no driver. Memory is the peak on 700,000 edges.
 """
 
 import argparse
 import sys
+from itertools import accumulate
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / 'tests'))
@@ -16,7 +17,7 @@ import pytest
 import torch
 from graphs import load
 from layers import LAYERS, edge_input
-from measure import limit_memory, peak_bytes, seconds
+from measure import limit_memory, seconds
 from speed import PEERS, contenders, stepper
 from tapes import Tally, compile_only, imitate_gpu
 
@@ -59,7 +60,19 @@ def memory(name, patch):
         found = {'fused': found['fused']}
     for key, step in found.items():
         step()
-        yield f'{key} MB', peak_bytes(step) / 1e6
+        yield f'{key} MB', allocated(step) / 1e6
+
+
+def allocated(step):
+    """The peak of PyTorch's allocations, as a GPU's allocator reports it."""
+    with torch.autograd.profiler.profile(profile_memory=True) as profile:
+        step()
+    events = sorted(
+        profile.kineto_results.events(), key=lambda e: e.start_ns()
+    )
+    return max(
+        accumulate(e.nbytes() for e in events if e.name() == '[memory]')
+    )
 
 
 def main():

@@ -133,21 +133,23 @@ def plain_epoch(graph, loader, compiled):
 
 
 def bandwidth(args):
-    """Each launch's tensors, counted once each, over its time.
+    """The tensors of a kernel's launches, counted once each, over their time.
 
     That is a floor: a node's row is read again for each of its edges.
     """
     repeats = 1 if args.tiny else 10
 
-    def rate(function, size):
+    def time_of(function):
         function()
         batch = {'': lambda: [function() for _ in range(repeats)]}
-        took = seconds(batch, 0)[''] / repeats
+        return seconds(batch, 0)[''] / repeats
+
+    def rate(size, took):
         return {'MB': size / 1e6, 'ms': 1e3 * took, 'GB/s': size / took / 1e9}
 
     source = torch.randn(2 ** (10 if args.tiny else 28), device=DEVICE)
     copy_ = partial(torch.empty_like(source).copy_, source)
-    card = rate(copy_, 2 * source.nbytes)
+    card = rate(2 * source.nbytes, time_of(copy_))
     yield {'kernel': 'copy', **card}
 
     def timed(function, rows, width, *inputs):
@@ -155,12 +157,10 @@ def bandwidth(args):
         name = ' '.join(
             f.fn.__name__ for f in (function, *flat) if hasattr(f, 'fn')
         )
-        size = sum(t.nbytes for t in flat if torch.is_tensor(t))
+        sizes, times = found.setdefault(name, ({}, []))
+        sizes |= {t.data_ptr(): t.nbytes for t in flat if torch.is_tensor(t)}
         call = partial(kernel.launch, function, rows, width, *inputs)
-        if size > found.get(name, {'MB': 0})['MB'] * 1e6:  # Keep the largest.
-            found[name] = rate(call, size)
-        else:
-            call()
+        times.append(time_of(call))
 
     # The first case of each op is its fullest.
     cases = [case for case in GPU_CASES if '-' not in case]
@@ -173,7 +173,8 @@ def bandwidth(args):
                 patch.object(scan, 'launch', timed),
             ):
                 forward_and_backward(case, data, args.width)
-            for name, row in found.items():
+            for name, (sizes, times) in found.items():
+                row = rate(sum(sizes.values()), sum(times))
                 yield {
                     'graph': graph,
                     'op': case,
@@ -186,7 +187,8 @@ def bandwidth(args):
 def forward_and_backward(case, data, width):
     """With four heads where there are any, and 16 edge features."""
     has_heads = any(
-        dims.endswith('HC') and dims[0] != '3' for dims in CASES[case][1]
+        dims and dims.endswith('HC') and dims[0] != '3'
+        for dims in CASES[case][1]
     )
     sizes = (
         {'H': 4, 'C': width // 4} if has_heads else {'H': width, 'C': width}

@@ -24,6 +24,7 @@ GPU_OPS = (
     'moments',
     'neighbor_sum',
     'non_backtracking_sum',
+    'rectified_add',
     'relu_sum',
     'reverse_edges',
     'sum_and_max',

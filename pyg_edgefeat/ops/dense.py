@@ -55,8 +55,9 @@ def rectify(
         and (other is None or other.shape == x.shape)
     ):
         return _Rectify.apply(x, other, float(slope))
-    x = x if other is None else x + other
-    return x.relu() if slope == 0 else F.leaky_relu(x, slope)
+    if slope != 0:
+        return F.leaky_relu(x if other is None else x + other, slope)
+    return x.relu() if other is None else (x + other).relu_()
 
 
 def _is_eager(x: Tensor) -> bool:

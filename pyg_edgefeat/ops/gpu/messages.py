@@ -28,6 +28,7 @@ from pyg_edgefeat.ops.gpu.sweep import per_edge, per_head, per_node
 from pyg_edgefeat.ops.gpu.terms import Terms
 from pyg_edgefeat.ops.gpu.topology import SOURCE, TARGET, sorted_by
 from pyg_edgefeat.ops.graph import Graph
+from pyg_edgefeat.ops.op import common_dtype
 
 
 @triton.jit
@@ -53,6 +54,45 @@ def relu_sum_backward(
     terms = Terms(None, *args)
     inputs = *terms.rows(), grad
     return terms.backward((False, *needs), graph, _relu_backward, inputs)[1:]
+
+
+@triton.jit
+def _rectified(inputs, i, j, k, c, mask):
+    z = added(inputs, i, j, k, c, mask)
+    return (z * leak(z, inputs[4]),)
+
+
+@triton.jit
+def _rectified_backward(inputs, i, j, k, c, mask):
+    width, slope, grad = inputs[3:]
+    factor = leak(added(inputs, i, j, k, c, mask), slope)
+    return (factor * load(grad, k * width + c, mask),)
+
+
+def _with_bias(*args: Any) -> Terms:
+    target, source, edge, weight, bias = args
+    return Terms(
+        target, source if bias is None else source + bias, edge, weight
+    )
+
+
+def rectified_add(graph: Graph, *args: Any) -> Tensor:
+    inputs = *_with_bias(*args[:5]).rows(), float(args[5])
+    out = inputs[2].to(common_dtype(args))  # It overwrites the edge term.
+    return per_edge(sorted_by(graph, TARGET), _rectified, inputs, out)
+
+
+def rectified_add_backward(
+    grad: Tensor, needs: Sequence[bool], graph: Graph, *args: Any
+) -> tuple:
+    terms, slope = _with_bias(*args[:5]), float(args[5])
+    needs = needs[0], needs[1] or needs[4], *needs[2:]
+    if slope == 1:
+        grads = terms.spread(needs, graph, grad)
+    else:
+        inputs = *terms.rows(), slope, grad
+        grads = terms.backward(needs, graph, _rectified_backward, inputs)
+    return *grads, needs[4] and grads[1].sum(dim=0)
 
 
 @triton.jit

@@ -57,7 +57,13 @@ class Terms(NamedTuple):
         else:
             grad = empty(source, *shape, dtype=common_dtype(self))
         per_edge(sorted_by(graph, TARGET), message, inputs, grad, slots)
+        return self.spread(needs, graph, grad)
 
+    def spread(
+        self, needs: Sequence[bool], graph: Graph, grad: Tensor
+    ) -> tuple:
+        """The four gradients, from that of each edge's sum."""
+        _, _, edge, weight = self
         d_edge, d_weight = grad.flatten(1), None
         if edge is not None and weight is not None:
             if needs[3]:
