@@ -64,15 +64,15 @@ def check_terms(graph: Graph, *args: Any) -> None:
     """Refuse terms that the kernels, on tensors or arrays, could not read."""
     source, target, att_source, att_target, edge, att_edge, keep, loops = args
     _, heads, width = source.shape
-    agree = any(term is not None for term in (att_source, att_target, edge))
-    if att_target is not None and target is None:
-        agree = (len(source), width) == (
-            graph.num_targets,
-            att_target.shape[1],
-        )
-    if edge is not None and att_edge is None:
-        agree = agree and edge.shape[1] == heads
-    if not agree or (loops and keep is not None):
+    stands_in = att_target is not None and target is None
+    has_scores = edge is not None and att_edge is None
+    if (
+        all(term is None for term in (att_source, att_target, edge))
+        or (stands_in and len(source) != graph.num_targets)
+        or (stands_in and att_target.shape[1] != width)
+        or (has_scores and edge.shape[1] != heads)
+        or (loops and keep is not None)
+    ):
         raise ValueError("The arguments of 'additive_attention' do not agree")
 
 

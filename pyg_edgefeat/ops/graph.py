@@ -17,7 +17,7 @@ class End:
 
     def __init__(self, counts_up: bool = False) -> None:
         self.counts_up = counts_up  # Edge `k` is the only one at row `k`.
-        #: If it is known that no row has more edges, and cannot be measured.
+        #: A bound on the edges of a row, for steps that may read no value.
         self.longest: int | None = None
         self.sorted: Any = None
 

@@ -204,7 +204,7 @@ class Op:
         if key not in self.kernels:
             module = self.definition.__module__.rpartition('.')[2]
             found = getattr(kernels(key[0], module), self.name + suffix)
-            wrap = on_arrays if key[0] == 'cpu' else _on_contiguous
+            wrap = on_arrays if key[0] == 'cpu' else _on_packed
             self.kernels[key] = wrap(found)
         return self.kernels[key]
 
@@ -245,14 +245,20 @@ def needs_definition(grad: Tensor) -> bool:
     return torch.is_grad_enabled() or not torch._C._has_storage(grad)
 
 
-def _on_contiguous(kernel: Callable) -> Callable:
+def _on_packed(kernel: Callable) -> Callable:
     @functools.wraps(kernel)
     def call(*args: Any) -> Any:
         return kernel(
-            *(a.contiguous() if isinstance(a, Tensor) else a for a in args)
+            *(_packed(a) if isinstance(a, Tensor) else a for a in args)
         )
 
     return call
+
+
+def _packed(x: Tensor) -> Tensor:
+    """Contiguous and aligned, or Triton would compile a slower variant."""
+    x = x.contiguous()
+    return x.clone() if x.data_ptr() % 16 and x.is_floating_point() else x
 
 
 def _is_huge(graph: Graph) -> bool:

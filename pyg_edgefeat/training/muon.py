@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
-from pyg_edgefeat.nn.fused.rows import on_gpu
 from pyg_edgefeat.ops.backends import backend_of
 from pyg_edgefeat.ops.op import kernels
 
@@ -113,7 +112,7 @@ def _orthogonalize_all(stacks: list[Tensor]) -> list[Tensor]:
     counts = [len(stack) for stack in stacks]
     short, long = zip(*(sorted(s.shape[1:]) for s in stacks), strict=True)
     shape = sum(counts), max(long), max(short)
-    if not on_gpu(stacks[0]) or math.prod(shape) > _MAX_PADDED:
+    if backend_of(stacks[0]) != 'gpu' or math.prod(shape) > _MAX_PADDED:
         return [orthogonalize(stack) for stack in stacks]
 
     def parts(batch: Tensor) -> Iterator[Tensor]:

@@ -9,6 +9,8 @@ from typing import Any, Optional, ParamSpec, TypeVar
 import torch
 from torch import Tensor
 
+from pyg_edgefeat.utils.static import is_static
+
 _shared: ContextVar[Optional[dict]] = ContextVar('shared_graphs', default=None)
 P = ParamSpec('P')
 T = TypeVar('T')
@@ -29,15 +31,23 @@ def shared(function: Callable[P, T]) -> Callable[P, T]:
     @functools.wraps(function)
     def once(*args: P.args, **kwargs: P.kwargs) -> T:
         found = None if torch.compiler.is_compiling() else _shared.get()
-        if found is None:
-            return function(*args, **kwargs)
         given = *args, *kwargs.values()  # Alive, they keep their ids.
-        key = function, *map(_identity, given), *kwargs
+        if found is None or any(map(_hides_edits, given)):
+            return function(*args, **kwargs)
+        modes = torch.is_inference_mode_enabled(), is_static()
+        key = function, modes, *map(_identity, given), *kwargs
         if key not in found:
             found[key] = function(*args, **kwargs), given
         return found[key][0]
 
     return once
+
+
+def _hides_edits(value: Any) -> bool:
+    """Only an `edge_index` is shared though its edits are not counted."""
+    if not (isinstance(value, Tensor) and value.is_inference()):
+        return False
+    return value.shape[:-1] != (2,) or value.is_floating_point()
 
 
 def _identity(value: Any) -> Any:

@@ -358,6 +358,8 @@ def exports(subject):
     program = torch.export.export(
         conv, tuple(subject.graph('simple')), dynamic_shapes=sizes
     )
+    limits = program.range_constraints.values()
+    assert all(size.upper > 2**31 for size in limits), limits
     assert_close(outputs(program.module(), *larger), outputs(conv, *larger))
 
 

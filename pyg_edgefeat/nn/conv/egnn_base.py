@@ -233,7 +233,6 @@ def _with_loop_weights(
     return torch.cat([edge_attr, weight])
 
 
-@shared  # Not for PyG.
 def _check_non_negative(edge_attr: Tensor) -> None:
     expected = "Expected 'edge_attr' to be non-negative"
     advice = 'Pass signed features through a positive gate first'

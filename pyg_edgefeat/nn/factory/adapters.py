@@ -26,9 +26,11 @@ class Embedding(torch.nn.Embedding):
     """
 
     def forward(self, input: Tensor) -> Tensor:
-        if not on_gpu(input):
-            return super().forward(input)
-        return at_targets(membership(input, self.num_embeddings), self.weight)
+        if not torch.jit.is_scripting():  # noqa: SIM102
+            if on_gpu(input):
+                types = membership(input, self.num_embeddings)
+                return at_targets(types, self.weight)
+        return torch.embedding(self.weight, input)
 
 
 def to_weights(

@@ -103,7 +103,7 @@ class GATConv(Fused, pyg.GATConv):
             loops,
             bool(return_attention_weights),
         )
-        return (out, (edge_index, alpha)) if return_attention_weights else out
+        return _result(self, out, edge_index, alpha)
 
 
 class GATv2Conv(Fused, pyg.GATv2Conv):
@@ -165,7 +165,19 @@ class GATv2Conv(Fused, pyg.GATv2Conv):
             False,
             bool(return_attention_weights),
         )
-        return (out, (edge_index, alpha)) if return_attention_weights else out
+        return _result(self, out, edge_index, alpha)
+
+
+def _result(
+    layer: Any, out: Tensor, edge_index: Tensor, alpha: Tensor | None
+) -> Any:
+    """Other layers share the edges with loops, so the caller gets a copy."""
+    if alpha is None:
+        return out
+    return out, (
+        edge_index.clone() if layer.add_self_loops else edge_index,
+        alpha,
+    )
 
 
 def _fold(att: Tensor, lin: Any) -> Tensor:

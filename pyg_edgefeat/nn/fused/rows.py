@@ -6,6 +6,7 @@ atomics, in no fixed order. So there, these take other routes at any size.
 
 import math
 
+import torch
 from torch import Tensor
 from torch_geometric.utils import degree, scatter
 
@@ -31,7 +32,7 @@ def membership(index: Tensor, size: int) -> ops.Graph:
 
 def sum_rows(graph: ops.Graph, rows: Tensor) -> Tensor:
     """Returns each target's sum of one row per edge."""
-    small = rows.dim() != 2 or rows.numel() < MIN_ELEMENTS
+    small = rows.dim() != 2 or _is_small(rows, MIN_ELEMENTS)
     if small and rows.element_size() >= 4 and not on_gpu(rows):
         return scatter(rows, graph.target, dim_size=graph.num_targets)
     return _like(ops.edge_sum(graph, _matrix(rows)), rows)
@@ -50,7 +51,10 @@ def mean_rows(
     """Returns each target's mean row, or zeros."""
     count = count_rows(graph) if count is None else count
     count = count.clamp(min=1).view(-1, *[1] * (rows.dim() - 1))
-    return (sum_rows(graph, rows) / count).to(rows.dtype)
+    wide = (
+        rows.float() if rows.dtype == torch.float16 else rows
+    )  # No overflow.
+    return (sum_rows(graph, wide) / count).to(rows.dtype)
 
 
 def mean_and_count(graph: ops.Graph, rows: Tensor) -> tuple[Tensor, Tensor]:
@@ -78,12 +82,17 @@ def select_rows(rows: Tensor, index: Tensor) -> Tensor:
     return rows[index] if on_gpu(rows) else rows.index_select(0, index)
 
 
-def take_rows(rows: Tensor, index: Tensor) -> Tensor:
+def select_many_rows(rows: Tensor, index: Tensor) -> Tensor:
     """The same. On a CPU, many get their gradient in a reused buffer."""
-    if rows.numel() < 8 * MIN_ELEMENTS or on_gpu(rows):
+    if _is_small(rows, 8 * MIN_ELEMENTS) or on_gpu(rows):
         return select_rows(rows, index)
     graph = ops.Graph(index, index, len(rows), len(rows))
     return ops.edge_add(graph, None, rows, None)
+
+
+def _is_small(rows: Tensor, limit: int) -> bool:
+    """Compiled code asks no size, so that it serves any."""
+    return torch.compiler.is_compiling() or rows.numel() < limit
 
 
 def _matrix(rows: Tensor) -> Tensor:

@@ -12,9 +12,9 @@ from pyg_edgefeat.nn.fused.rows import (
     at_sources,
     count_rows,
     mean_rows,
+    select_many_rows,
     select_rows,
     sum_rows,
-    take_rows,
 )
 from pyg_edgefeat.nn.pool.base import Pooling, PoolOutput, tie_tolerance
 from pyg_edgefeat.nn.pool.blocks import rank_in_graph
@@ -65,7 +65,7 @@ class TopKPool(Pooling):
         # Filtering edge numbers and selecting rows beats masking the features.
         edge = torch.arange(len(g.edge_attr), device=kept.device)
         out = self.connect(assignment, g.edge_index, edge, g.batch)
-        edge_attr = take_rows(g.edge_attr, out.edge_attr)
+        edge_attr = select_many_rows(g.edge_attr, out.edge_attr)
         loss = x.new_zeros(())
         return PoolOutput(
             x, out.edge_index, edge_attr, out.batch, assignment, loss

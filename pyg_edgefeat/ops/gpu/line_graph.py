@@ -82,7 +82,7 @@ def _slots(graph: Graph) -> _Slots:
     is_loop = node[:, 0] == node[:, 1]  # It has only one end.
     spare[:, 1] |= is_loop | (held[:, 1] == reverse(graph).unsqueeze(1))
     held = own.where(spare, held).flatten()
-    owner = own.expand(spare.shape).flatten()
+    owner = own.expand(spare.shape).contiguous().flatten()
 
     ptr = torch.arange(0, len(held) + 1, each, device=device)
     readers = each + runs.longest + longest_run(graph, SOURCE)

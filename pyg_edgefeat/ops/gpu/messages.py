@@ -77,8 +77,9 @@ def _with_bias(*args: Any) -> Terms:
 
 
 def rectified_add(graph: Graph, *args: Any) -> Tensor:
-    inputs = *_with_bias(*args[:5]).rows(), float(args[5])
-    out = inputs[2].to(common_dtype(args))  # It overwrites the edge term.
+    rows = _with_bias(*args[:5]).rows()
+    out = rows[2].to(common_dtype(args))  # It overwrites the edge term.
+    inputs = *rows, float(args[5])
     return per_edge(sorted_by(graph, TARGET), _rectified, inputs, out)
 
 

@@ -146,3 +146,9 @@ def test_one_lazy_width_cannot_serve_two():
         make_conv('gat', -1, 4, 2)(pair, edge_index, edge_attr)
     out, _ = make_conv('gat', (-1, -1), 4, 2)(pair, edge_index, edge_attr)
     assert out.shape == (5, 4)
+
+
+def test_embedding_of_types_scripts():
+    adapter = make_conv('gine', 4, 4, num_edge_types=3).adapter
+    types = torch.tensor([2, 0])
+    assert torch.jit.script(adapter)(types).equal(adapter.weight[types])

@@ -213,3 +213,8 @@ def test_bad_input(name, change, message):
     }
     with pytest.raises((IndexError, TypeError, ValueError), match=message):
         make_readout(name, 4, 3)(**good | change)
+
+
+def test_mean_in_float16_does_not_overflow():
+    x, no_edges = torch.full([3000, 1], 30.0).half(), torch.zeros(2, 0)
+    assert make_readout('mean', 1)(x, no_edges).item() == 30

@@ -78,6 +78,13 @@ def test_waits_for_the_device_on_a_new_graph_only(case, compiled):
         assert len(tally.waits) == expected and not tally.atomics
 
 
+def test_a_slice_compiles_nothing_new(compiled):
+    graph, x = ops.Graph.of(torch.randint(9, (2, 20)), 9, 9), torch.ones(21, 1)
+    ops.edge_sum(graph, x[:-1])
+    ops.edge_sum(graph, x[1:])
+    assert len(compiled) == 1
+
+
 @pytest.mark.parametrize(('H', 'C'), [(1, 1), (3, 131)])
 @pytest.mark.parametrize('case', ['edge_dot', 'edge_softmax'])
 def test_compiles_at_odd_widths(case, H, C, compiled):

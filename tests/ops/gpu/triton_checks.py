@@ -13,6 +13,7 @@ import replay_cases
 import torch
 from devices import DEVICE, assert_near, with_gradients
 from op_cases import CASES, GPU_CASES, arguments, in_float64, leaves
+from torch.utils._pytree import tree_leaves
 
 from pyg_edgefeat import ops
 from pyg_edgefeat.data import padding
@@ -48,6 +49,50 @@ def triton_kernels(monkeypatch):
 
     monkeypatch.setitem(backends.BACKENDS, DEVICE, 'gpu')
     monkeypatch.setattr(torch, 'empty', poisoned)
+
+
+@pytest.fixture(autouse=True)
+def within_bounds(monkeypatch):
+    """The interpreter must touch only the tensors that a launch was given."""
+    if DEVICE == 'cuda':
+        return
+    from triton.runtime.interpreter import InterpreterBuilder as Builder
+
+    spans, load, store = (
+        [],
+        Builder.create_masked_load,
+        Builder.create_masked_store,
+    )
+
+    def launch(*args):
+        tensors = [t for t in tree_leaves(args) if torch.is_tensor(t)]
+        assert all(t.is_contiguous() for t in tensors)
+        spans[:] = [(t.data_ptr(), t.data_ptr() + t.nbytes) for t in tensors]
+        kernel.launch(*args)
+
+    def checked(pointers, mask):
+        used = pointers.data[mask.data.astype(bool)]
+        assert used.size == 0 or any(
+            start <= used.min() and used.max() < stop for start, stop in spans
+        )
+        return pointers
+
+    monkeypatch.setattr(sweep, 'launch', launch)
+    monkeypatch.setattr(scan, 'launch', launch)
+    monkeypatch.setattr(
+        Builder,
+        'create_masked_load',
+        lambda self, at, mask, *rest: load(
+            self, checked(at, mask), mask, *rest
+        ),
+    )
+    monkeypatch.setattr(
+        Builder,
+        'create_masked_store',
+        lambda self, at, x, mask, *rest: store(
+            self, checked(at, mask), x, mask, *rest
+        ),
+    )
 
 
 @pytest.fixture
@@ -159,6 +204,11 @@ def test_no_edges(case, nodes):
 
 
 @pytest.mark.parametrize('case', GPU_CASES)
+def test_one_edge(case):
+    check(*arguments(case, torch.tensor([[2], [1]]), 3, H=1, C=1, D=1))
+
+
+@pytest.mark.parametrize('case', GPU_CASES)
 def test_each_gradient_alone_repeats_exactly(case, short_chunks):
     op, graph, tensors, options = arguments(case, *star(3))
     out = run(op, graph, tensors, options)
@@ -215,7 +265,8 @@ def test_incident_attention_on_low_degrees(case, short_chunks, monkeypatch):
     monkeypatch.setattr(line_graph, 'MAX_DEGREE', 99)
     monkeypatch.setattr(scan, 'launch', None)
     crowded = torch.randint(3, (2, 14)), 4  # Full of loops and parallel edges.
-    for graph in awkward_graph(), crowded, star(1):
+    one_edge = torch.tensor([[0], [1]]), 2
+    for graph in awkward_graph(), crowded, one_edge:
         check(*arguments(case, *graph))
 
 
