@@ -252,8 +252,8 @@ def extreme(index: Tensor) -> int:
     r"""Returns the lowest value if it is negative, and else the highest, in
     one wait for the device.
     """
-    low, high = index.aminmax()
-    return int(low.where(low < 0, high))
+    low, high = torch.stack(index.aminmax()).tolist()
+    return low if low < 0 else high
 
 
 def _is_autocast(value: Tensor) -> bool:
