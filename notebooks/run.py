@@ -33,6 +33,8 @@ def execute(path: Path, root: Path, offline: bool) -> NotebookNode:
     env = os.environ | {
         'PYG_EDGEFEAT_DATA': str(root.resolve()),
         'MPLBACKEND': 'module://matplotlib_inline.backend_inline',
+        # Importing PyG raises this one on torch 2.15.
+        'PYTHONWARNINGS': 'ignore:`torch.jit.script` is deprecated',
     }
     with TemporaryDirectory() as folder:
         # Sockets in a folder need no free port.
