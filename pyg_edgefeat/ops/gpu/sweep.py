@@ -143,6 +143,7 @@ def _reduce(
         live = row < count
         start = load_index(ptr, row, live)
         stop = load_index(ptr, row + 1, live)
+    # The run holds `whole` pieces from the `first`, and `length` other edges.
     first = -(-start >> shift)
     whole = tl.where(live & (early == 0), (stop >> shift) - first, 0)
     whole = tl.maximum(whole, 0)
