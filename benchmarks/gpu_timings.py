@@ -19,7 +19,7 @@ from features import PlainGINE
 from graphs import load, mock_molecules
 from layers import GROUPS, LAYERS
 from measure import once, seconds
-from op_cases import CASES, GPU_CASES, arguments, leaves
+from op_cases import CASES, FULLEST, arguments, leaves
 from speed import PEERS, compare
 from torch_geometric.loader import DataLoader
 from torch_geometric.nn import global_add_pool
@@ -162,11 +162,9 @@ def bandwidth(args):
         call = partial(kernel.launch, function, rows, width, *inputs)
         times.append(time_of(call))
 
-    # The first case of each op is its fullest.
-    cases = [case for case in GPU_CASES if '-' not in case]
     for graph in args.large:
         (data,) = load(graph, args.root)
-        for case in cases[:2] if args.tiny else cases:
+        for case in FULLEST[:2] if args.tiny else FULLEST:
             found = {}
             with (
                 patch.object(sweep, 'launch', timed),

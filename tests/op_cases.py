@@ -121,6 +121,8 @@ CASES = {
 
 
 GPU_CASES = [name for name, (op, *_) in CASES.items() if op.name in GPU_OPS]
+# The first case of each op is its fullest.
+FULLEST = [case for case in GPU_CASES if '-' not in case]
 
 
 def arguments(case, edge_index, num_nodes, H=2, C=5, D=3):

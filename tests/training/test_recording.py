@@ -68,6 +68,17 @@ def test_step_is_the_same_for_any_batch(case, record):
     assert 0 < tapes[0].sorts == tapes[1].sorts
 
 
+@pytest.mark.parametrize('case', ['nenn', 'nenn-mean'])
+def test_nenn_step_on_high_degrees(case, record, monkeypatch):
+    monkeypatch.setattr('pyg_edgefeat.ops.gpu.line_graph.MAX_DEGREE', 0)
+    tapes = record(*build(6, **CASES[case], num_layers=1), BATCHES[:1])
+    tapes += record(*build(6, **CASES[case], num_layers=2), BATCHES)
+    assert_alike(*tapes[1:])
+    assert not tapes[1].atomics
+    # It sorts its keys in forward and backward, and the readers of its sums.
+    assert 0 < tapes[0].sorts == tapes[1].sorts - 4
+
+
 @pytest.mark.parametrize(
     'wait', [float, torch.nonzero, torch.unique, lambda x: x[x > 0]]
 )

@@ -9,14 +9,13 @@ from pathlib import Path
 
 import pytest
 import torch
-from op_cases import GPU_CASES, arguments, leaves
+from op_cases import FULLEST, GPU_CASES, arguments, leaves
 from tapes import Tally, compile_only
 
 from pyg_edgefeat import ops
 from pyg_edgefeat.ops import backends
 
 pytest.importorskip('triton', minversion='3.6')
-FULLEST = [case for case in GPU_CASES if '-' not in case]
 
 
 def test_results():
@@ -61,7 +60,8 @@ def forward_and_backward(case, nodes, edges, H=4, C=32):
 @pytest.mark.parametrize('case', GPU_CASES)
 def test_compiles_once_for_all_graphs(case, compiled):
     forward_and_backward(case, nodes=3, edges=1001)  # All nodes are split.
-    forward_and_backward(case, nodes=9, edges=7)  # NENN lists these pairs.
+    if case.startswith('incident_attention'):  # Low degrees have own kernels.
+        forward_and_backward(case, nodes=9, edges=7)
     first = set(compiled)
     for nodes, edges in [(1, 1), (16, 32), (15, 33), (2, 5000)]:
         forward_and_backward(case, nodes, edges)
@@ -105,7 +105,9 @@ def test_compiles_in_half_precision(case, dtype, compiled):
     ]
     op(graph, *tensors, *options).sum().backward()
     pointer = {torch.float16: '<f16>', torch.bfloat16: '<bf16>'}[dtype]
-    assert any(pointer in k.asm['ttir'] for k in compiled)
+    takes_half = [pointer in kernel.asm['ttir'] for kernel in compiled]
+    # Attention has kernels that see only its scores, which are in float32.
+    assert any(takes_half) and (all(takes_half) or case.endswith('attention'))
 
 
 @pytest.mark.parametrize('name', backends.GPU_OPS)
