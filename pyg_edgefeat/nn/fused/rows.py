@@ -51,9 +51,8 @@ def mean_rows(
     """Returns each target's mean row, or zeros."""
     count = count_rows(graph) if count is None else count
     count = count.clamp(min=1).view(-1, *[1] * (rows.dim() - 1))
-    wide = (
-        rows.float() if rows.dtype == torch.float16 else rows
-    )  # No overflow.
+    # A sum in float16 could overflow.
+    wide = rows.float() if rows.dtype == torch.float16 else rows
     return (sum_rows(graph, wide) / count).to(rows.dtype)
 
 

@@ -45,8 +45,7 @@ def additive_attention(graph: Graph, *args: Any) -> tuple:
             ins, _proper, inputs, (2, heads), 2, None, torch.float32
         )
 
-    rows = graph.num_edges + (runs.loops or 0)
-    score = empty(source, rows, heads, dtype=torch.float32)
+    score = empty(source, runs.with_loops, heads, dtype=torch.float32)
     per_edge(runs, _score, (t, s, edge, heads, sums), score)
     if loops:
         stored = (graph.source == graph.target).unsqueeze(1)
@@ -71,11 +70,8 @@ def additive_attention_backward(
     source, target, att_source, att_target, edge, att_edge = args[:6]
     keep, _, slope, loops = args[6:]
     ins, outs = _runs(graph, TARGET, loops), _runs(graph, SOURCE, loops)
-    d_alpha, weight, d_keep = (
-        dot(ins, grad, source, torch.float32),
-        alpha,
-        None,
-    )
+    d_alpha = dot(ins, grad, source, torch.float32)
+    weight, d_keep = alpha, None
     if keep is not None:
         d_alpha, weight, d_keep = d_alpha * keep, alpha * keep, d_alpha * alpha
     d_score = softmax_backward(ins, d_alpha, alpha, score, slope)

@@ -86,11 +86,11 @@ def rectified_add(graph: Graph, *args: Any) -> Tensor:
 def rectified_add_backward(
     grad: Tensor, needs: Sequence[bool], graph: Graph, *args: Any
 ) -> tuple:
-    terms, slope = _with_bias(*args[:5]), float(args[5])
-    needs = needs[0], needs[1] or needs[4], *needs[2:]
+    needs, slope = (needs[0], needs[1] or needs[4], *needs[2:]), float(args[5])
     if slope == 1:
-        grads = terms.spread(needs, graph, grad)
+        grads = Terms(*args[:4]).spread(needs, graph, grad)
     else:
+        terms = _with_bias(*args[:5])
         inputs = *terms.rows(), slope, grad
         grads = terms.backward(needs, graph, _rectified_backward, inputs)
     return *grads, needs[4] and grads[1].sum(dim=0)

@@ -101,28 +101,38 @@ def typed_modulated_sum_backward(
     grad: Tensor, needs: Sequence[bool], graph: Graph, *args: Any
 ) -> tuple:
     _, target, source, film, bias, weight, _ = args
+    to_target, to_source = (
+        needs[1] or needs[3] or needs[4],
+        needs[2] or needs[5],
+    )
     d_target = d_source = None
-    d_film, d_bias, d_weight, width = [], [], [], grad.shape[1]
+    d_film, d_bias, d_weight = [], [], []
+    targets, width, dtype = _targets(graph), grad.shape[1], grad.dtype
     for inputs, ins, outs in _slabs(graph, [TARGET, SOURCE], *args):
-        inputs, dtype = (*inputs, grad, _targets(graph)), grad.dtype
-        slab, runs = ins
-        rows = per_node(
-            runs, _modulated_to_target, inputs, [2 * width], 2, dtype=dtype
-        )
-        d_target = slab.collect(rows, film.flatten(2).mT, d_target)
-        d_film.append(slab.outer(target, rows))
-        d_bias.append(slab.type_sums(rows))
-
-        slab, runs = outs
-        rows = per_node(
-            runs, _modulated_to_source, inputs, [width], dtype=dtype
-        )
-        d_source = slab.collect(rows, weight.mT, d_source)
-        d_weight.append(slab.outer(source, rows))
+        inputs = *inputs, grad, targets
+        if to_target:
+            slab, runs = ins
+            rows = per_node(
+                runs, _modulated_to_target, inputs, [2 * width], 2, dtype=dtype
+            )
+            d_target = slab.collect(rows, film.flatten(2).mT, d_target)
+            d_film.append(slab.outer(target, rows))
+            d_bias.append(slab.type_sums(rows))
+        if to_source:
+            slab, runs = outs
+            rows = per_node(
+                runs, _modulated_to_source, inputs, [width], dtype=dtype
+            )
+            d_source = slab.collect(rows, weight.mT, d_source)
+            d_weight.append(slab.outer(source, rows))
         del inputs, rows
     return (
-        *(None, d_target, d_source, torch.cat(d_film).view(film.shape)),
-        *(torch.cat(d_bias).view(bias.shape), torch.cat(d_weight)),
+        None,
+        d_target,
+        d_source,
+        needs[3] and torch.cat(d_film).view(film.shape),
+        needs[4] and torch.cat(d_bias).view(bias.shape),
+        needs[5] and torch.cat(d_weight),
     )
 
 

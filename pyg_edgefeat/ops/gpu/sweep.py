@@ -90,7 +90,7 @@ def per_head(
 ) -> Tensor:
     """Sum each edge's message over the channels of each head, to `[E, H]`."""
     like, dtype = _first_tensor(inputs), dtype or common_dtype(inputs)
-    out = empty(like, runs.size + (runs.loops or 0), heads, dtype=dtype)
+    out = empty(like, runs.with_loops, heads, dtype=dtype)
     args = pack(inputs), *_edges(runs), message, heads, channels
     launch(_dot, out.numel(), tile_columns(channels), out, *args)
     return out

@@ -44,6 +44,11 @@ class Runs(NamedTuple):
         node, edge, ptr = _sort(narrowed(node, count), count)
         return Runs(len(node), count, longest, edge, node, None, ptr)
 
+    @property
+    def with_loops(self) -> int:
+        """The number of edges and loops together."""
+        return self.size + (self.loops or 0)
+
     def leading_to(self, other: Tensor | None) -> 'Runs':
         """The same runs, given the other endpoint of each edge."""
         if other is not None and self.edge is not None:
